@@ -1,0 +1,1 @@
+"""Objectives: what is trained for each configuration."""

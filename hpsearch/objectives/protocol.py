@@ -1,0 +1,69 @@
+"""What a runner needs from anything that trains."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from hpsearch.values import Config
+
+Result = float | Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Resources:
+    """What one worker may use. Ray has already narrowed CUDA_VISIBLE_DEVICES to its GPUs."""
+
+    threads: int = 1
+    gpus: float = 0
+
+
+@dataclass(frozen=True)
+class Setup:
+    """One training to begin or to take up again."""
+
+    config: Config
+    seed: int
+    epochs: int  # of a full training, wherever this job pauses
+    metric: str | None = None
+    goal: str = "maximize"
+    state: bytes | None = None  # from `Training.save`
+    log: Path | None = None  # where this trial's own output belongs
+
+
+class Training(ABC):
+    """One trial while it is on a worker. A worker holds one at a time."""
+
+    finished = False  # set by `step` when that epoch was the last one worth training
+
+    @abstractmethod
+    def step(self) -> Result | None:
+        """Train one epoch and return its metrics, or None if the training had already ended."""
+
+    def save(self) -> bytes | None:
+        """All that is needed to go on after the last epoch. None: it cannot be paused."""
+        return None
+
+    def snapshot(self) -> bytes | None:
+        """The model after the last epoch, for `Objective.deliver`. None: there is no model to keep."""
+        return None
+
+    def close(self) -> None:  # noqa: B027
+        """Release whatever outlives the object, such as child processes."""
+
+
+class Objective(ABC):
+    """Pickled once for each worker, so it holds paths and settings, and loads the rest in `prepare`."""
+
+    makes_models = False  # whether its trainings give snapshots
+
+    def prepare(self, resources: Resources) -> None:  # noqa: B027
+        """Called once on each worker, before its first trial."""
+
+    @abstractmethod
+    def start(self, setup: Setup) -> Training: ...
+
+    def deliver(self, config: Config, snapshot: bytes, folder: Path) -> dict[str, float]:
+        """Write the winning model's files into `folder` and return its test scores. Called once, on a worker."""
+        raise NotImplementedError

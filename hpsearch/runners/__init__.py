@@ -1,0 +1,1 @@
+"""Runners carry a study's jobs to whatever trains them, and its results back."""
