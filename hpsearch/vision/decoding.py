@@ -1,0 +1,141 @@
+"""From an image file or array to a model's input. Training and prediction both come through here."""
+
+import hashlib
+import io
+import os
+import warnings
+from collections import deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+Source = Path | np.ndarray  # a file, or uint8 pixels [height, width] or [height, width, 2 to 4]
+
+SUFFIXES = (
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".webp", ".avif"),
+    *(".tif", ".tiff", ".ppm", ".pgm", ".pbm", ".pnm", ".jp2"),
+)
+# Named, because some of Pillow's other readers start programs.
+FORMATS = ("PNG", "JPEG", "BMP", "GIF", "PPM", "WEBP", "TIFF", "AVIF", "JPEG2000")
+MAX_FILE_BYTES = 512 * 2**20
+BATCH_PIXELS = 2**20
+MAX_THREADS = 16
+SMALL_FILE_BYTES = 4096
+
+
+@dataclass(frozen=True, slots=True)
+class Decoded:
+    pixels: np.ndarray  # uint8 [size, size, 1 if it is grey, else 3]
+    content_hash: int  # of the source, so the same at every size
+    pixel_hash: int  # the same for one picture in two lossless formats
+
+
+def decode_all(sources: Sequence[Source], size: int) -> Iterator[list[Decoded | str]]:
+    """Each source's pixels, or why it has none, in order. Only a few batches are in memory at a time."""
+    threads = _threads(sources)
+    step = max(1, min(BATCH_PIXELS // size**2, len(sources) // (8 * threads)))
+    pending: deque[Future[list[Decoded | str]]] = deque()
+    with ThreadPoolExecutor(threads) as pool, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="PIL")  # about metadata, and about sizes that we allow
+        for start in range(0, len(sources), step):
+            pending.append(pool.submit(_decode_batch, sources[start : start + step], size))
+            if len(pending) > threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+
+def decode(source: Source, size: int) -> Decoded:
+    """Upright, on white, 8 bits a channel, and stretched to a square."""
+    if isinstance(source, np.ndarray):
+        content, image = source.tobytes(), Image.fromarray(source)
+    else:
+        if source.stat().st_size > MAX_FILE_BYTES:
+            raise ValueError(f"larger than {MAX_FILE_BYTES >> 20} MB")
+        content = source.read_bytes()
+        image = Image.open(io.BytesIO(content), formats=FORMATS)
+        image.draft(None, (size, size))  # a JPEG is much cheaper to decode at 1/2, 1/4 or 1/8 of its size
+        ImageOps.exif_transpose(image, in_place=True)
+    image = _opaque(_eight_bits(image))
+    if image.size != (size, size):
+        image = image.resize((size, size), Image.Resampling.BICUBIC, reducing_gap=3)
+    pixels = np.frombuffer(image.tobytes(), np.uint8).reshape(size, size, -1)
+    if pixels.shape[2] == 3 and all(np.array_equal(pixels[..., 0], pixels[..., other]) for other in (1, 2)):
+        pixels = pixels[..., :1].copy()
+    return Decoded(pixels, _hash(content), _hash(pixels.tobytes()))
+
+
+def with_channels(pixels: np.ndarray, channels: int) -> np.ndarray:
+    if pixels.shape[2] == channels:
+        return pixels
+    if channels == 3:
+        return pixels.repeat(3, axis=2)
+    return np.asarray(Image.fromarray(pixels).convert("L"))[..., None]
+
+
+def typical_side(sources: Sequence[Source]) -> int:
+    """The median shorter side of some of the images; 0 if none of those can be read."""
+    sides = []
+    for source in _some(sources):
+        if isinstance(source, np.ndarray):
+            sides.append(min(source.shape[:2]))
+            continue
+        try:
+            with Image.open(source, formats=FORMATS) as image:
+                sides.append(min(image.size))
+        except Exception:  # reported when it is decoded
+            continue
+    return int(np.median(sides)) if sides else 0
+
+
+def _decode_batch(sources: Sequence[Source], size: int) -> list[Decoded | str]:
+    results: list[Decoded | str] = []
+    for source in sources:
+        try:
+            results.append(decode(source, size))
+        except UnidentifiedImageError:
+            results.append("not an image")
+        except Image.DecompressionBombError:
+            results.append("too many pixels")
+        except MemoryError:
+            raise
+        except Exception as error:  # Pillow's readers meet damage with errors of many types
+            results.append(getattr(error, "strerror", None) or str(error).partition(" (")[0] or "damaged")
+    return results
+
+
+def _eight_bits(image: Image.Image) -> Image.Image:
+    """Pillow's own conversion clips deep grey images instead of scaling them."""
+    if not image.mode.startswith(("I", "F")):
+        return image
+    values, white = np.asarray(image), 1 if image.mode == "F" else 65535
+    if not 0 <= values.min() <= values.max() <= white:
+        raise ValueError(f"pixel values outside 0 to {white}")
+    return Image.fromarray(np.rint(values * np.float32(255 / white)).astype(np.uint8))
+
+
+def _opaque(image: Image.Image) -> Image.Image:
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image if image.mode in ("L", "RGB") else image.convert("RGB")
+
+
+def _hash(content: bytes) -> int:
+    return int.from_bytes(hashlib.sha256(content).digest()[:8])
+
+
+def _some(sources: Sequence[Source]) -> Sequence[Source]:
+    return sources[:: max(1, len(sources) // 32)]
+
+
+def _threads(sources: Sequence[Source]) -> int:
+    """Pillow releases the interpreter's lock while it decodes. On thumbnails, threads only fight over that lock."""
+    sizes = [s.nbytes if isinstance(s, np.ndarray) else s.stat().st_size if s.is_file() else 0 for s in _some(sources)]
+    if not sizes or np.mean(sizes) < SMALL_FILE_BYTES:
+        return 1
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cores, MAX_THREADS)

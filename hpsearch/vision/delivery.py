@@ -1,0 +1,58 @@
+"""What a search on images leaves behind: the winning model, and its one score on the test split."""
+
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from PIL import Image
+
+from hpsearch.vision.classifier import MODEL_FILE, SEEN_FILE, Classifier, ranked, run, scores
+from hpsearch.vision.data import ImageData
+
+if TYPE_CHECKING:
+    import keras
+
+SAMPLES, SAMPLE_SIZE = 24, 96
+
+
+def deliver_classifier(model: "keras.Model", data: ImageData, folder: Path) -> dict[str, float]:
+    """`model` takes pixels from 0 to 255 and gives probabilities or logits."""
+    folder.mkdir(parents=True, exist_ok=True)
+    model.save(folder / MODEL_FILE)
+    images, labels = data.split("test")
+    outputs = run(partial(model, training=False), images)
+    classifier = Classifier(data.classes, data.size, data.channels, logits=_are_logits(outputs))
+    classifier.save(folder)
+    np.save(folder / SEEN_FILE, np.concatenate([data.pixel_hashes("train"), data.pixel_hashes("val")]))
+
+    top_classes, top_probabilities = ranked(classifier.probabilities(outputs))
+    rows = _sample_rows(top_classes[:, 0] != labels, top_probabilities[:, 0])
+    np.savez(
+        folder / "predictions.npz",
+        classes=np.array(data.classes),
+        labels=labels,
+        top_classes=top_classes.astype(np.int32),
+        top_probabilities=top_probabilities,
+        sample_rows=rows,
+        sample_images=np.stack([_thumbnail(images[row]) for row in rows]),
+    )
+    return {f"test_{name}": value for name, value in scores(top_classes, labels).items()}
+
+
+def _are_logits(outputs: np.ndarray) -> bool:
+    return bool((outputs < 0).any() or (outputs > 1.01).any())  # half precision can round a little past 1
+
+
+def _sample_rows(wrong: np.ndarray, confidence: np.ndarray) -> np.ndarray:
+    """The most confident mistakes, then others at random."""
+    surest_first = np.argsort(-confidence, kind="stable")
+    mistakes = surest_first[wrong[surest_first]][: SAMPLES // 2]
+    others = np.random.default_rng(0).permutation(np.setdiff1d(surest_first, mistakes))
+    return np.concatenate([mistakes, others])[:SAMPLES]
+
+
+def _thumbnail(pixels: np.ndarray) -> np.ndarray:
+    image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+    image.thumbnail((SAMPLE_SIZE, SAMPLE_SIZE))
+    return np.atleast_3d(np.asarray(image))

@@ -1,0 +1,55 @@
+"""Labelled images as the user laid them out, before any is opened."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from hpsearch.vision.decoding import Source
+
+SPLITS = ("train", "val", "test")
+_SPELLINGS = {
+    **dict.fromkeys(("train", "training", "trainset"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "validate", "valset", "dev", "eval"), "val"),
+    **dict.fromkeys(("test", "testing", "tests", "testset"), "test"),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    source: Source
+    name: str  # as the user would look for it
+    label: str
+    split: str = "train"
+
+
+@dataclass
+class Listing:
+    items: list[Item] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    classes: list[str] | None = None  # in the source's own order, if it has one
+
+    def leave_out(self, what: str, names: Sequence[str], most: int = 5) -> None:
+        if names:
+            self.notes.append(f"Left out {what} ({len(names):,}): {some_of(names, most)}")
+
+
+def split_named(name: str) -> str | None:
+    """The split that a name such as `Train`, `valid` or `test_set` stands for."""
+    splits = {_SPELLINGS[word] for word in re.findall("[a-z]+", name.lower()) if word in _SPELLINGS}
+    return splits.pop() if len(splits) == 1 else None
+
+
+def class_name(text: str) -> str:
+    """macOS spells accented file names with combining marks; other systems do not."""
+    return unicodedata.normalize("NFC", text.encode(errors="backslashreplace").decode())
+
+
+def in_natural_order(names: Iterable[str]) -> list[str]:
+    """Sorted with 2 before 10."""
+    return sorted(names, key=lambda name: (re.sub(r"\d+", lambda digits: digits[0].zfill(20), name), name))
+
+
+def some_of(names: Sequence[str], most: int) -> str:
+    shown = ", ".join(name if name.isprintable() else repr(name) for name in names[:most])
+    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
