@@ -1,0 +1,38 @@
+"""Hyperparameter search that needs less training, on Ray Tune."""
+
+from importlib import import_module
+from typing import Any
+
+from hpsearch.errors import InputError, SearchError
+from hpsearch.history import History, State, Trial
+from hpsearch.record import Best, Record
+from hpsearch.strategies import Continue, Start, Stop, Strategy
+from hpsearch.study import Job, Study
+
+__all__ = [
+    "Best",
+    "Continue",
+    "History",
+    "InputError",
+    "Job",
+    "Record",
+    "SearchError",
+    "Start",
+    "State",
+    "Stop",
+    "Strategy",
+    "Study",
+    "Trial",
+]
+
+# These bring heavy libraries with them, so they load on first use.
+_LAZY = {
+    "search": "hpsearch.runners.search",
+    "KerasObjective": "hpsearch.objectives.keras_model",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'hpsearch' has no attribute {name!r}")
+    return getattr(import_module(_LAZY[name]), name)

@@ -1,0 +1,122 @@
+"""The record of a search, as plain values. It is all that a strategy sees."""
+
+import math
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Literal
+
+import numpy as np
+
+from hpsearch.domains import Floats
+from hpsearch.space import Space
+from hpsearch.values import Config
+
+Goal = Literal["minimize", "maximize"]
+
+
+class State(StrEnum):
+    RUNNING = "running"
+    INTERRUPTED = "interrupted"  # its job was cut off, and is handed out again before any new one
+    PAUSED = "paused"  # stopped early by the strategy, which may yet continue it
+    FINISHED = "finished"
+    DIVERGED = "diverged"
+    FAILED = "failed"
+
+
+@dataclass(slots=True)
+class Trial:
+    number: int
+    config: Config
+    seed: int
+    sign: int  # 1 to minimize, -1 to maximize
+    state: State = State.RUNNING
+    values: list[float] = field(default_factory=list)  # the metric after each epoch; NaN where it diverged
+    seconds: list[float] = field(default_factory=list)
+    best_epoch: int | None = None
+    loss: float = math.inf  # the best value times `sign`, so lower is better
+    saved: int = 0  # it can go on after this epoch; those from there to `reached` would be repeated
+    target: int = 0  # its latest job's last epoch
+    paid: int = 0  # that job has been charged up to this epoch
+    charged: int = 0  # epochs taken from the budget, repeated ones included
+    host: str | None = None
+    cause: str | None = None
+
+    @property
+    def reached(self) -> int:
+        return len(self.values)
+
+    @property
+    def pending(self) -> bool:
+        return self.state in (State.RUNNING, State.INTERRUPTED)
+
+    @property
+    def value(self) -> float | None:
+        """Its score: the best epoch's."""
+        return None if self.best_epoch is None else self.values[self.best_epoch - 1]
+
+    def add_epoch(self, value: float, seconds: float) -> None:
+        self.values.append(value)
+        self.seconds.append(seconds)
+        if self.sign * value < self.loss:
+            self.loss, self.best_epoch = self.sign * value, len(self.values)
+
+
+class History:
+    def __init__(self, space: Space, epochs: int, goal: Goal, seed: int = 0) -> None:
+        self.space = space
+        self.epochs = epochs  # of a full training
+        self.sign = 1 if goal == "minimize" else -1
+        self.seed = seed
+        self.trials: list[Trial] = []
+        self.pending: dict[int, Trial] = {}  # by number: those whose job is not over
+        self.results: list[tuple[int, int]] = []  # (trial, epochs reached) each time a job ended; only ever grows
+        self.jobs = 0  # proposals taken so far
+        self.spent = 0  # epochs charged
+        self.leader: Trial | None = None  # the best so far
+        self.budget: int | None = None  # in full trainings
+        self.time_limit: float | None = None  # in seconds
+        self.elapsed = 0.0  # seconds that the search has run, over all its sittings
+        self.pausable = True  # if not, only the trial that has just paused can go on without repeating epochs
+        self.earlier: History | None = None  # a study to learn from; its space and epochs may differ
+        self._keys: set[str] = set()
+        self._keyed = 0
+        self._points = np.empty((16, len(space.free)))
+        self._encoded = 0
+
+    @property
+    def epochs_left(self) -> float:
+        """What the budget still allows once the pending jobs are done."""
+        promised = sum(trial.target - trial.paid for trial in self.pending.values())
+        return math.inf if self.budget is None else self.budget * self.epochs - self.spent - promised
+
+    @property
+    def seconds_left(self) -> float:
+        return math.inf if self.time_limit is None else self.time_limit - self.elapsed
+
+    @property
+    def points(self) -> Floats:
+        """Each trial's point in the space: [trial, free parameter]."""
+        if len(self._points) < len(self.trials):
+            self._points = np.resize(self._points, (2 * len(self.trials), len(self.space.free)))
+        for trial in self.trials[self._encoded :]:
+            self._points[trial.number] = self.space.encode(trial.config)
+        self._encoded = len(self.trials)
+        return self._points[: self._encoded]
+
+    def tried(self, config: Config) -> bool:
+        self._keys.update(self.space.key(trial.config) for trial in self.trials[self._keyed :])
+        self._keyed = len(self.trials)
+        return self.space.key(config) in self._keys
+
+    def add(self, trial: Trial) -> None:
+        self.trials.append(trial)
+        self.spent += trial.charged
+        if trial.pending:
+            self.pending[trial.number] = trial
+        self.rank(trial)
+
+    def rank(self, trial: Trial) -> None:
+        """Make this trial the leader if it now is. Of equals, the earliest trial leads."""
+        leader = self.leader
+        if trial.best_epoch and (leader is None or (trial.loss, trial.number) < (leader.loss, leader.number)):
+            self.leader = trial

@@ -1,0 +1,89 @@
+"""Turns what a user gives into a study's settings, and its folder into a store."""
+
+import platform
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, replace
+from datetime import datetime
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from hpsearch.errors import InputError
+from hpsearch.lock import claim
+from hpsearch.parameters import Specs, listed_in, long_form, read_space
+from hpsearch.record import Record, lessons, new_history
+from hpsearch.settings import DEFAULT_BUDGET, Settings, duration, whole_number
+from hpsearch.store import FILE, Store
+from hpsearch.strategies import Strategy
+from hpsearch.values import Config, plain
+
+_LIBRARIES = ("hpsearch", "numpy", "scipy", "ray", "tensorflow", "keras", "optuna", "scikit-optimize")
+
+
+def first_trials(
+    parameters: Mapping[str, Any] | None, trials: Sequence[Config], strategy: str, strict: bool = True
+) -> tuple[Specs, list[Config]]:
+    """The space in long form, and the whole configurations that run before the strategy is asked."""
+    if not isinstance(trials, list | tuple) or not all(isinstance(trial, Mapping) for trial in trials):
+        raise InputError("trials: expected a list of configurations, each a mapping from names to values")
+    given = [plain(trial, f"trials[{index}]") for index, trial in enumerate(trials)]
+    if not parameters:
+        if strategy != "manual" or not given:
+            raise InputError("parameters: there are none to search; list some, or give `trials` and strategy manual")
+        return long_form(listed_in(given)), given
+    specs = long_form(parameters)
+    space = read_space(specs)
+    picked = [space.complete(trial, f"trials[{index}]", strict) for index, trial in enumerate(given)]
+    defaults = space.complete({})
+    if strategy == "manual":
+        if not picked and not space.has_defaults and space.free:
+            raise InputError("trials: strategy manual runs the configurations listed here, and there are none")
+        return specs, picked or [defaults]
+    wanted = space.has_defaults and space.key(defaults) not in map(space.key, picked)
+    return specs, [defaults, *picked] if wanted else picked
+
+
+def with_limits(settings: Settings, strategy: Strategy, budget: Any, time: Any) -> Settings:
+    """Given neither limit, a search gets the budget that completes it, or else the default one."""
+    if budget is None and time is None:
+        budget = strategy.natural_budget(new_history(settings), settings.trials) or DEFAULT_BUDGET
+    return replace(
+        settings,
+        budget=None if budget is None else whole_number(budget, "budget"),
+        time=None if time is None else duration(time, "time"),
+    )
+
+
+def open_store(settings: Settings, folder: Path | None, earlier: Record | None) -> Store:
+    """A new store, or the folder's own if these settings continue it."""
+    facts: dict[str, Any] = {"settings": asdict(settings), "created": datetime.now().astimezone().isoformat()}
+    if earlier:
+        _check_comparable(settings, earlier)
+        facts["earlier"] = lessons(earlier)
+    if folder is None:
+        return Store.create(None, facts, None)
+    lock = claim(folder)
+    try:
+        if not (folder / FILE).exists():
+            return Store.create(folder, facts | {"versions": _versions()}, lock)
+        # Read whole before any write, so that a damaged study is left as it is.
+        reader = Store.read(folder)
+        settings.check_continues(Record(reader, folder).settings)
+        reader.close()
+        return Store.write(folder, lock)
+    except BaseException:
+        lock.close()
+        raise
+
+
+def _check_comparable(settings: Settings, earlier: Record) -> None:
+    old = earlier.settings
+    if old.goal != settings.goal:
+        raise InputError(f"cannot learn from {earlier.path or 'that study'}: its goal was to {old.goal}")
+    if not set(old.parameters) & set(settings.parameters):
+        raise InputError(f"cannot learn from {earlier.path or 'that study'}: it shares no parameter with this one")
+
+
+def _versions() -> dict[str, str]:
+    installed = {name: found.version for name in _LIBRARIES for found in metadata.distributions(name=name)}
+    return {"python": platform.python_version()} | installed

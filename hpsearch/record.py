@@ -1,0 +1,107 @@
+"""A study as it stands, for reading. Opening one runs no code from it."""
+
+import copy
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from hpsearch.history import History, State, Trial
+from hpsearch.lock import is_claimed
+from hpsearch.parameters import read_space
+from hpsearch.settings import Settings
+from hpsearch.store import Store
+from hpsearch.values import Config, loads
+
+
+@dataclass(frozen=True)
+class Best:
+    config: Config
+    value: float
+    epoch: int
+    trial: int
+
+
+class Record:
+    """What `Study.open` returns: a snapshot that later writes do not change."""
+
+    def __init__(self, store: Store, path: Path | None) -> None:
+        self.path = path
+        self._store = store
+        self.live = path is not None and is_claimed(path)  # whether a search is writing to it
+        with store.snapshot():
+            self.facts = store.facts()  # settings, versions, created, stop_reason, outcome, earlier
+            self.settings = Settings(**self.facts["settings"])
+            self.history = history = new_history(self.settings, self.facts.get("earlier"))
+            trials = [
+                Trial(**row | {"config": loads(row["config"]), "state": State(row["state"])}, sign=history.sign)
+                for row in store.trials()
+            ]
+            for number, value, seconds in store.curves():
+                trials[number].add_epoch(math.nan if value is None else value, seconds)
+            for trial in trials:
+                if trial.state is State.RUNNING and not self.live:
+                    trial.state = State.INTERRUPTED
+                history.add(trial)
+            history.results = store.results()
+            self.timings = store.timings()  # workers' seconds by phase
+            self._epoch_rows, self._job_rows, history.jobs, history.elapsed = store.extent()
+
+    @property
+    def trials(self) -> list[Trial]:
+        return self.history.trials
+
+    @property
+    def best(self) -> Best | None:
+        """The best epoch of any trial, or None before the first finite value."""
+        leader = self.history.leader
+        if leader is None or leader.value is None or leader.best_epoch is None:
+            return None
+        return Best(copy.deepcopy(leader.config), leader.value, leader.best_epoch, leader.number)
+
+    @property
+    def stop_reason(self) -> str | None:
+        return self.facts.get("stop_reason")
+
+    @property
+    def done(self) -> bool:
+        return self.stop_reason is not None
+
+    @property
+    def outcome(self) -> dict[str, Any] | None:
+        """The winner of a search that ran to its end: see `hpsearch.outcome.Outcome`."""
+        return self.facts.get("outcome")
+
+    def epoch_rows(self) -> list[tuple[Any, ...]]:
+        """Every charged epoch in the order told, with the fields of `store.EpochRow`."""
+        with self._store.snapshot():
+            return self._store.epochs(self._epoch_rows)
+
+    def job_rows(self) -> list[tuple[Any, ...]]:
+        """Every job in the order started, with the fields of `store.JobRow`."""
+        with self._store.snapshot():
+            return self._store.jobs(self._job_rows)
+
+
+def new_history(settings: Settings, earlier: dict[str, Any] | None = None) -> History:
+    history = History(read_space(settings.parameters), settings.epochs, settings.goal, settings.seed)
+    history.budget, history.time_limit, history.pausable = settings.budget, settings.time, settings.pausable
+    if earlier:
+        history.earlier = past = History(read_space(earlier["parameters"]), earlier["epochs"], settings.goal)
+        for number, (config, state, values, seconds) in enumerate(earlier["trials"]):
+            trial = Trial(number, config, 0, past.sign, State(state))
+            for value, spent in zip(values, seconds, strict=True):
+                trial.add_epoch(value, spent)
+            past.add(trial)
+            past.results.append((number, trial.reached))
+    return history
+
+
+def lessons(record: Record) -> dict[str, Any]:
+    """What a later study keeps of this one for a warm start, so that it needs no other folder."""
+    trials = [
+        [trial.config, State.PAUSED if trial.pending else trial.state, trial.values, trial.seconds]
+        for trial in record.trials
+        if trial.values or not trial.pending
+    ]
+    return {"parameters": record.settings.parameters, "epochs": record.settings.epochs, "trials": trials}
