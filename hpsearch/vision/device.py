@@ -1,0 +1,44 @@
+"""Sets TensorFlow up for one worker, and says what its hardware is good at."""
+
+import contextlib
+from dataclasses import dataclass
+
+import tensorflow as tf
+from numpy._core._multiarray_umath import __cpu_features__
+
+from hpsearch.objectives.protocol import Resources
+
+# Bytes of images kept on a whole GPU; the rest of its memory is for the trial.
+GPU_DATA_BYTES = 2**30
+# The traced graphs are already lean, so these passes only cost time. Fusing ("remapping") stays on.
+IDLE_PASSES = (
+    "arithmetic_optimization",
+    "constant_folding",
+    "dependency_optimization",
+    "layout_optimizer",
+    "loop_optimization",
+    "shape_optimization",
+)
+
+
+@dataclass(frozen=True)
+class Device:
+    bfloat16: bool = False  # whether it has instructions for it; emulation is slower than float32
+    gpu: bool = False  # steps are compiled by XLA, which on a CPU is several times slower than oneDNN
+    data_bytes: float = 0  # how much of the images it keeps for itself
+
+
+def configure(resources: Resources) -> Device:
+    """Call before TensorFlow computes anything: a runtime that has started keeps its threads and memory policy."""
+    gpus = tf.config.list_physical_devices("GPU") if resources.gpus else []
+    with contextlib.suppress(RuntimeError):
+        tf.config.threading.set_intra_op_parallelism_threads(resources.threads)
+        tf.config.threading.set_inter_op_parallelism_threads(1)
+        tf.config.set_visible_devices(gpus, "GPU")
+        for gpu in gpus:
+            tf.config.experimental.set_memory_growth(gpu, True)
+    if gpus:
+        capability = tf.config.experimental.get_device_details(gpus[0]).get("compute_capability", (0, 0))
+        return Device(capability >= (8, 0), gpu=True, data_bytes=GPU_DATA_BYTES * min(resources.gpus, 1))
+    tf.config.optimizer.set_experimental_options(dict.fromkeys(IDLE_PASSES, False))
+    return Device(bool(__cpu_features__.get("AVX512BF16")))

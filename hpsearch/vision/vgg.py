@@ -1,0 +1,48 @@
+"""The built-in objective: a VGG trained on a set of images. TensorFlow is loaded on workers only."""
+
+import dataclasses
+import io
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from hpsearch.objectives.protocol import Objective, Resources, Setup, Training
+from hpsearch.values import Config
+from hpsearch.vision.parameters import DEFAULTS
+
+if TYPE_CHECKING:
+    from hpsearch.vision.data import ImageData
+    from hpsearch.vision.network import Network
+
+
+class VggObjective(Objective):
+    makes_models = True
+
+    def __init__(self, data: "ImageData") -> None:
+        self.data = data
+
+    def prepare(self, resources: Resources) -> None:
+        from hpsearch.vision.device import configure
+        from hpsearch.vision.training import Feed
+
+        self.device = configure(resources)
+        self._feed = Feed(self.data.split("train"), self.data.split("val"), self.device)
+
+    def start(self, setup: Setup) -> Training:
+        from hpsearch.vision.training import VggTraining
+
+        setup = dataclasses.replace(setup, config=DEFAULTS | setup.config)
+        return VggTraining(setup, self._network(setup.config), self._feed, self.device)
+
+    def deliver(self, config: Config, snapshot: bytes, folder: Path) -> dict[str, float]:
+        from hpsearch.vision.delivery import deliver_classifier
+
+        config = DEFAULTS | config
+        model = self._network(config).model(config, **np.load(io.BytesIO(snapshot)))
+        return deliver_classifier(model, self.data, folder)
+
+    def _network(self, config: Config) -> "Network":
+        from hpsearch.vision.network import Network
+
+        return Network.of(config, self.data.size, self.data.channels, len(self.data.classes))
