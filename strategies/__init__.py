@@ -1,20 +1,47 @@
 """Strategies choose what to train next."""
 
+import sys
 from importlib import import_module
+from pathlib import Path
+from typing import Any
 
 from hpsearch.errors import InputError, unknown
 from hpsearch.strategies.base import Continue, Proposal, Start, Stop, Strategy
+from hpsearch.usercode import Reference
 
 __all__ = ["NAMES", "Continue", "Proposal", "Start", "Stop", "Strategy", "make_strategy"]
 
-NAMES = ("manual", "random")
+NAMES = ("auto", "bayes", "asha", "random", "grid", "manual", "tpe", "skopt")
+ENTRY_POINTS = "hpsearch.strategies"
 
 
-def make_strategy(given: object) -> tuple[str, Strategy]:
-    """A strategy, and the name under which a study stores it."""
+def make_strategy(given: object, base: Path = Path()) -> tuple[str, Strategy]:
+    """A strategy, and the name under which a study stores it. A `file.py:Class` is looked for under `base`."""
     if isinstance(given, Strategy):
         return type(given).__name__, given
-    if given not in NAMES:
-        raise InputError(f"strategy: {unknown('strategy', given, NAMES)}")
-    name = str(given)
-    return name, getattr(import_module(f"hpsearch.strategies.{name}"), name.capitalize())()
+    if "optuna" in sys.modules and isinstance(given, sys.modules["optuna"].samplers.BaseSampler):
+        from hpsearch.strategies.tpe import OptunaSampler
+
+        return type(given).__name__, OptunaSampler(given)
+    if isinstance(given, type):
+        return given.__name__, _instance(given, given.__name__)
+    if not isinstance(given, str):
+        raise InputError(f"strategy: expected a name, a Strategy or an Optuna sampler, not {given!r}")
+    if given in NAMES:
+        return given, getattr(import_module(f"hpsearch.strategies.{given}"), given.capitalize())()
+    if ":" in given or given.endswith(".py"):
+        reference = Reference.parse(given, "strategy", base)
+        return str(reference), _instance(reference.load(), given)
+    installed = import_module("importlib.metadata").entry_points(group=ENTRY_POINTS)
+    if given not in installed.names:
+        raise InputError(f"strategy: {unknown('strategy', given, [*NAMES, *sorted(installed.names)])}")
+    return given, _instance(installed[given].load(), given)
+
+
+def _instance(kind: Any, name: str) -> Strategy:
+    if not isinstance(kind, type) or not issubclass(kind, Strategy):
+        raise InputError(f"strategy: {name} is not a subclass of hpsearch.Strategy")
+    try:
+        return kind()
+    except TypeError as error:
+        raise InputError(f"strategy: {name} cannot be made: {error}") from error

@@ -3,12 +3,16 @@
 import numpy as np
 
 from hpsearch.history import History
-from hpsearch.strategies.base import Proposal, Start, Stop, Strategy
+from hpsearch.strategies.base import Proposal, Start, Strategy
+from hpsearch.strategies.sampling import USED_UP, Untried, covering, uniform
 
 
 class Random(Strategy):
+    """Independent uniform draws, without repeats."""
+
+    _draws: Untried | None = None
+
     def propose(self, history: History, rng: np.random.Generator) -> Proposal:
-        for point in rng.random((1000, len(history.space.free))):
-            if not history.tried(config := history.space.decode(point)):
-                return Start(config)
-        return Stop("every configuration has been tried")
+        self._draws = self._draws or covering(history, uniform(history))
+        config = self._draws.first(history)
+        return USED_UP if config is None else Start(config)
