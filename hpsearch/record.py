@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from hpsearch.history import History, State, Trial
 from hpsearch.lock import is_claimed
 from hpsearch.parameters import read_space
@@ -76,6 +78,17 @@ class Record:
         """Every charged epoch in the order told, with the fields of `store.EpochRow`."""
         with self._store.snapshot():
             return self._store.epochs(self._epoch_rows)
+
+    def some_epoch_rows(self, trials: list[int]) -> list[tuple[Any, ...]]:
+        """The rows of these trials, and of every trial's first epoch."""
+        with self._store.snapshot():
+            return self._store.some_epochs(self._epoch_rows, trials)
+
+    def epoch_numbers(self) -> np.ndarray:
+        """Every charged epoch's trial, value, elapsed and repeat, in a small part of the rows' memory."""
+        fields = [("trial", int), ("value", float), ("elapsed", float), ("repeat", bool)]
+        with self._store.snapshot():
+            return np.fromiter(self._store.epoch_numbers(self._epoch_rows), fields)
 
     def job_rows(self) -> list[tuple[Any, ...]]:
         """Every job in the order started, with the fields of `store.JobRow`."""

@@ -186,6 +186,16 @@ class Store:
     def epochs(self, limit: int) -> list[tuple[Any, ...]]:
         return self._db.execute("SELECT * FROM epochs ORDER BY rowid LIMIT ?", (limit,)).fetchall()
 
+    def some_epochs(self, limit: int, trials: list[int]) -> list[tuple[Any, ...]]:
+        return self._db.execute(
+            "SELECT * FROM epochs WHERE (:limit < 0 OR rowid <= :limit)"
+            " AND (epoch = 1 OR trial IN (SELECT value FROM json_each(:trials))) ORDER BY rowid",
+            {"limit": limit, "trials": dumps(trials)},
+        ).fetchall()
+
+    def epoch_numbers(self, limit: int) -> Iterator[tuple[int, float | None, float, bool]]:
+        return self._db.execute("SELECT trial, value, elapsed, repeat FROM epochs ORDER BY rowid LIMIT ?", (limit,))
+
     def jobs(self, limit: int) -> list[tuple[Any, ...]]:
         return self._db.execute("SELECT * FROM jobs ORDER BY rowid LIMIT ?", (limit,)).fetchall()
 

@@ -1,0 +1,1 @@
+"""Numbers from a study's record, as pandas frames."""

@@ -1,0 +1,1 @@
+"""Pages and Plotly figures from the analysis."""

@@ -1,0 +1,37 @@
+"""Frames as files for other programs."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hpsearch.atomic import replacing
+from hpsearch.values import label
+
+_STARTS_A_FORMULA = ("=", "+", "-", "@")
+
+
+def write_csv(frame: pd.DataFrame, path: Path) -> None:
+    """Text that a spreadsheet would run as a formula gets an apostrophe before it."""
+    safe = frame.rename(columns=_inert)
+    for name in safe.select_dtypes(exclude="number"):
+        safe[name] = pd.Series(map(_inert, safe[name]), safe.index, dtype=object)
+    text = safe.to_csv(index=False, lineterminator="\r\n")
+    with replacing(path) as draft:
+        # Excel reads UTF-8 only after a byte-order mark. Plain ASCII goes without, since the mark trips scripts.
+        draft.write_bytes(text.encode("ascii" if text.isascii() else "utf-8-sig", errors="replace"))
+
+
+def write_parquet(frame: pd.DataFrame, path: Path) -> None:
+    """A Parquet column has one type, so a column of mixed values is written as text."""
+    mixed = {name: frame[name].map(label, na_action="ignore") for name in frame if frame[name].dtype == object}
+    with replacing(path) as draft:
+        pd.DataFrame(dict(frame.items()) | mixed).to_parquet(draft, index=False)
+
+
+def _inert(cell: Any) -> Any:
+    if isinstance(cell, bool | np.bool_):
+        return label(bool(cell))
+    risky = isinstance(cell, str) and (cell.lstrip().startswith(_STARTS_A_FORMULA) or cell[:1] in ("'", "\t", "\r"))
+    return f"'{cell}" if risky else cell
