@@ -55,9 +55,8 @@ def _pairs(path: Path, keys: list[str]) -> dict[str, tuple[str, str]]:
             raise InputError(f"{path}: both {other} and {key} look like the same split's {roles[-1]}")
     splits = dict.fromkeys(split for split, _ in found)
     if not found or len(found) != 2 * len(splits):
-        raise InputError(
-            f"{path}: expected arrays in pairs, such as x and y or x_train and y_train; found {', '.join(keys) or 'none'}"
-        )
+        names = ", ".join(keys) or "none"
+        raise InputError(f"{path}: expected arrays in pairs, such as x and y or x_train and y_train; found {names}")
     return {split: (found[split, "images"], found[split, "labels"]) for split in splits}
 
 

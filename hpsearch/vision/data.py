@@ -139,7 +139,8 @@ def _build(path: Path, listing: Listing, size: int, folder: Path) -> None:
     if least > shutil.disk_usage(folder).free:
         raise InputError(f"{folder.parent}: no room for {least / 1e9:.1f} GB or more of images; set XDG_CACHE_HOME")
     # Splits and channels are known only when every image has been seen, so batches wait on disk.
-    examples, batches, channels = [], [], 1
+    batches: list[Path] = []
+    examples, channels = [], 1
     for batch in readable_batches(listing, size):
         channels = max(channels, *(image.pixels.shape[2] for _, image in batch))
         batches.append(folder / f"batch-{len(batches)}.npy")

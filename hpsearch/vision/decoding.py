@@ -58,7 +58,7 @@ def decode(source: Source, size: int) -> Decoded:
             raise ValueError(f"larger than {MAX_FILE_BYTES >> 20} MB")
         content = source.read_bytes()
         image = Image.open(io.BytesIO(content), formats=FORMATS)
-        image.draft(None, (size, size))  # a JPEG is much cheaper to decode at 1/2, 1/4 or 1/8 of its size
+        image.draft(None, (2 * size, 2 * size))  # a JPEG is much cheaper to decode at 1/2, 1/4 or 1/8 of its size
         ImageOps.exif_transpose(image, in_place=True)
     image = _opaque(_eight_bits(image))
     if image.size != (size, size):

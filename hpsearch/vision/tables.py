@@ -29,23 +29,22 @@ def list_table(path: Path) -> Listing:
 
 
 def _list_rows(path: Path, text: str) -> Listing:
-    delimiter, above, (first_line, first), path_column = _first_image_row(path, text)
-    header = next((cells for cells in reversed(above) if sum(map(bool, cells)) > 1), [])
+    delimiter, above, first, path_column = _first_image_row(path, text)
+    header_line, header = _header(above)
     label_column, split_column = _columns(path, header, first, path_column)
     listing, unlabelled, not_images = Listing(), [], []
     spellings: dict[str, str] = {}
     for line, cells in _rows(text, delimiter):
-        if line < first_line and (cells == header or len(cells) <= max(path_column, label_column)):
+        if line <= header_line or cells == header:  # a header comes again where two tables were joined
             continue
-        if cells == header:  # tables joined end to end
-            continue
-        if any(cells[max(len(header), len(first)) :]):
+        if any(cells[len(header or first) :]):
             raise InputError(f"{path}, line {line}: more cells than columns; put quotes around text with {delimiter!r}")
         row = dict(enumerate(cells))
         name, label = row.get(path_column, ""), class_name(row.get(label_column, ""))
+        if "\n" in name + label:
+            raise InputError(f"{path}, line {line}: a quote is left open in or above this line")
         if not is_image_name(name):
-            if line > first_line or (name and label):
-                not_images.append(f"line {line}")
+            not_images.append(f"line {line}")
             continue
         if not label:
             unlabelled.append(f"line {line}")
@@ -79,7 +78,7 @@ def _rows(text: str, delimiter: str) -> Iterator[Row]:
             yield reader.line_num, cells
 
 
-def _first_image_row(path: Path, text: str) -> tuple[str, list[list[str]], Row, int]:
+def _first_image_row(path: Path, text: str) -> tuple[str, list[Row], list[str], int]:
     """The delimiter, the rows above the first image, that image's row, and the column of its path."""
     found = []
     for delimiter in ",;\t|":
@@ -92,15 +91,26 @@ def _first_image_row(path: Path, text: str) -> tuple[str, list[list[str]], Row, 
         ]
         if hits:
             number, column = hits[0]
-            found.append((len(hits), (delimiter, [cells for _, cells in rows[:number]], rows[number], column)))
+            found.append((len(hits), (delimiter, rows[:number], rows[number][1], column)))
     if not found:
         raise InputError(f"{path}: expected a column of image files, such as cats/1.jpg, and a column of labels")
     return max(found, key=lambda candidate: candidate[0])[1]
 
 
+def _header(above: list[Row]) -> Row:
+    """The row that names the labels' column, or else the last that has more cells than a title."""
+    wide = [(line, cells) for line, cells in reversed(above) if sum(map(bool, cells)) > 1]
+    named = [(line, cells) for line, cells in wide if not set(_heads(cells)).isdisjoint(_LABEL_HEADS)]
+    return (named or wide or [(0, [])])[0]
+
+
+def _heads(header: list[str]) -> list[str]:
+    return [re.sub("[^a-z]", "", head.lower()) for head in header]
+
+
 def _columns(path: Path, header: list[str], first: list[str], path_column: int) -> tuple[int, int | None]:
     """The columns of the label and of the split."""
-    heads = [re.sub("[^a-z]", "", head.lower()) for head in header]
+    heads = _heads(header)
     split = next((heads.index(head) for head in _SPLIT_HEADS if head in heads), None)
     labels = [column for column, head in enumerate(heads) if head in _LABEL_HEADS]
     if "label" in heads:

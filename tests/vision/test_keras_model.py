@@ -1,0 +1,105 @@
+import subprocess
+import sys
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from hpsearch.errors import InputError
+from hpsearch.objectives.keras_model import KerasObjective
+from hpsearch.objectives.protocol import Resources, Setup
+from hpsearch.vision.inference import predict
+
+CONFIG = {"rate": 0.02, "batch_size": 16}
+X = np.random.default_rng(0).normal(size=(120, 4))
+Y = X @ [1, -2, 0, 3]
+ARRAYS = (X[:70], Y[:70]), (X[70:100], Y[70:100]), (X[100:], Y[100:])
+
+
+def regressor(config):
+    model = keras.Sequential([keras.layers.Dense(8, "tanh"), keras.layers.Dropout(0.2), keras.layers.Dense(1)])
+    model.compile(keras.optimizers.Adam(keras.optimizers.schedules.CosineDecay(config["rate"], 40)), "mse")
+    return model
+
+
+def datasets(config):
+    order = np.random.permutation(100)
+    train, val = (tf.data.Dataset.from_tensor_slices((X[rows], Y[rows])) for rows in (order[:70], order[70:]))
+    return train.shuffle(70).batch(config["batch_size"]).prefetch(1), val.batch(30)
+
+
+def prepared(build, data, **options):
+    objective = KerasObjective(build, data, **options)
+    objective.prepare(Resources())
+    return objective
+
+
+@pytest.mark.parametrize("data", [ARRAYS, datasets], ids=["arrays", "tf.data"])
+def test_a_curve_survives_a_pause_and_other_trials(data):
+    objective = prepared(regressor, data)
+    training = objective.start(Setup(CONFIG, seed=1, epochs=4))
+    curve = [training.step(), training.step()]
+    state = training.save()
+    curve += [training.step(), training.step()]
+    assert curve[-1]["val_loss"] < curve[0]["val_loss"]
+
+    assert objective.start(Setup(CONFIG, seed=2, epochs=4)).step() != curve[0]
+    assert objective.start(Setup(CONFIG, seed=1, epochs=4)).step() == curve[0]
+    resumed = prepared(regressor, data).start(Setup(CONFIG, seed=1, epochs=4, state=state))
+    assert [resumed.step(), resumed.step()] == curve[2:]
+
+
+def test_the_snapshot_is_delivered_and_scored_on_the_test_split(tmp_path):
+    objective = prepared(regressor, lambda: ARRAYS)
+    training = objective.start(Setup(CONFIG, seed=0, epochs=2))
+    first, snapshot = training.step(), training.snapshot()
+    training.step()
+    assert training.model.optimizer.iterations.numpy() == 2 * 5  # 70 rows in batches of 16
+    scores = objective.deliver(CONFIG, snapshot, tmp_path)
+    model = keras.saving.load_model(tmp_path / "best.keras")
+    val_loss, test_loss = (np.mean((np.ravel(model(x)) - y) ** 2) for x, y in ARRAYS[1:])
+    assert (val_loss, {"test_loss": test_loss}) == (pytest.approx(first["val_loss"]), pytest.approx(scores))
+
+
+@pytest.mark.parametrize(
+    ("units", "activation", "loss"), [(2, "softmax", "categorical_crossentropy"), (1, "sigmoid", "binary_crossentropy")]
+)
+def test_an_image_folder(tmp_path, write_images, units, activation, loss):
+    def build(config, data):
+        layers = [keras.layers.Rescaling(1 / 64), keras.layers.GlobalAveragePooling2D()]
+        model = keras.Sequential([keras.Input(data.shape), *layers, keras.layers.Dense(units, activation)])
+        model.compile(keras.optimizers.SGD(0.3), loss, metrics=["accuracy"])
+        return model
+
+    objective = prepared(build, write_images(tmp_path / "photos", {"red": 40, "green": 40}), image_size=8)
+    training = objective.start(Setup({"batch_size": 4}, seed=0, epochs=1))
+    assert training.step()["val_accuracy"] == 1
+    assert objective.deliver({}, training.snapshot(), tmp_path / "study")["test_accuracy"] == 1
+    assert set(predict(tmp_path / "study", [tmp_path / "photos/red"])[0].class_1) == {"red"}
+
+
+def test_mistakes_are_named(tmp_path, write_images):
+    def flat(shape, units):
+        model = keras.Sequential([keras.Input(shape), keras.layers.Flatten(), keras.layers.Dense(units)])
+        model.compile("sgd", "mse")
+        return model
+
+    photos = write_images(tmp_path, {"a": 3, "b": 3})
+    for build, data, message in [
+        (regressor, (X, Y), r"expected \(train, val\)"),
+        (regressor, ((X, Y[:5]), (X, Y)), r"train arrays .* \[5, 120\]"),
+        (regressor, datasets(CONFIG), "give a function"),
+        (regressor, lambda: [split.repeat() for split in datasets(CONFIG)], "repeats without end"),
+        (lambda config: keras.Sequential(), ARRAYS, "`compile`"),
+        (lambda config: flat((32, 32, 3), 10), photos, r"\(10,\) for 2 classes"),
+        (lambda config: flat((28, 28, 1), 2), photos, r"shape \(32, 32, 3\)"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            prepared(build, data).start(Setup(CONFIG, seed=0, epochs=1))
+
+
+def test_the_driver_does_not_load_keras():
+    script = "import sys, hpsearch.objectives.keras_model, hpsearch.vision.export; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
+    assert not {"keras", "tensorflow", "ray"} & set(loaded)
