@@ -101,7 +101,13 @@ class Activation(Layer):
         return keras.layers.Activation(self.name)
 
     def apply(self, x: tf.Tensor, weights: Sequence[tf.Tensor], run: Pass) -> tf.Tensor:
-        return getattr(tf.nn, self.name)(x)
+        with x.graph.gradient_override_map({"Elu": "EluFromOutput", "Selu": "SeluFromOutput"}):
+            return getattr(tf.nn, self.name)(x)
+
+
+# TensorFlow's own gradients take the exponential again, in up to seven passes over the input.
+tf.RegisterGradient("EluFromOutput")(lambda op, dy: tf.raw_ops.EluGrad(gradients=dy, outputs=op.outputs[0]))
+tf.RegisterGradient("SeluFromOutput")(lambda op, dy: tf.raw_ops.SeluGrad(gradients=dy, outputs=op.outputs[0]))
 
 
 @dataclass

@@ -37,7 +37,10 @@ class Traced:
 
 @functools.lru_cache(KEPT_NETWORKS)
 def training_step(network: Network, device: Device, penalised: bool) -> Traced:
-    """Gives the gradient of the mean loss, the new moving statistics, and `totals` with this batch's added."""
+    """Gives the gradient of the mean loss, the new moving statistics, and `totals` with this batch's added.
+
+    `rates` are dropout, L1 and L2; `count` is the number of this step in its training, from 1.
+    """
 
     def step(
         images: tf.Tensor,
@@ -47,6 +50,7 @@ def training_step(network: Network, device: Device, penalised: bool) -> Traced:
         totals: tf.Tensor,
         rates: tf.Tensor,
         seed: tf.Tensor,
+        count: tf.Tensor,
     ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
         dropout, l1, l2 = tf.unstack(rates)
         run = Pass(device, True, dropout, seed)
@@ -59,7 +63,9 @@ def training_step(network: Network, device: Device, penalised: bool) -> Traced:
             losses += 2 * l2 * tf.add_n([tf.nn.l2_loss(kernel) for kernel in kernels])
         (gradient,) = tf.gradients(tf.reduce_mean(losses), weights)
         if run.moments:
-            statistics = NORM_MOMENTUM * statistics + (1 - NORM_MOMENTUM) * tf.concat(run.moments, 0)
+            # As in Adam, the average gives no weight to its arbitrary start, which would spoil early validations.
+            share = (1 - NORM_MOMENTUM) / (1 - NORM_MOMENTUM**count)
+            statistics += share * (tf.concat(run.moments, 0) - statistics)
         return gradient, statistics, totals + _totals(losses, logits, labels)
 
     return Traced(step, device.gpu)

@@ -111,6 +111,7 @@ class VggTraining(Training):
         with stopwatch.phase("data"):
             warps = augment.draw_warps(config["augmentation"], len(split), self._network.size, random)
         for number, rows in enumerate(batches):
+            count = progress.epoch * len(batches) + number + 1
             images, labels = split.take(rows)
             plain = config["augmentation"] == "none"
             images = tf.cast(images, tf.float32) if plain else self._feed.warp(images, tf.constant(warps[rows]))
@@ -122,9 +123,9 @@ class VggTraining(Training):
                 totals=totals,
                 rates=rates,
                 seed=tf.constant(seeds[number]),
+                count=tf.constant(count, tf.float32),
             )
             rate = progress.learning_rate(config, self._setup.epochs, number / len(batches))
-            count = progress.epoch * len(batches) + number + 1
             optimizers.update(
                 config["optimizer"], self._weights, self._slots, gradient, rate, config["momentum"], count
             )
