@@ -1,0 +1,142 @@
+"""A study's findings, in sentences."""
+
+import numpy as np
+
+from hpsearch.analysis.importance import FEWEST_TRIALS
+from hpsearch.analysis.standing import is_whole
+from hpsearch.analysis.study import Analysis
+from hpsearch.analysis.wording import apart, count, listing, number, setting, shortened
+from hpsearch.history import State
+
+
+def findings(study: Analysis) -> dict[str, str]:
+    """By topic. A topic with nothing to say is left out."""
+    if study.winner is None:
+        empty = "No trial has a score." if study.history.trials else "No trial has started."
+        said = {"Winner": empty, "Failures": _failures(study)}
+    else:
+        said = {
+            "Winner": _winner(study),
+            "Honest score": _honest_score(study),
+            "What mattered": _what_mattered(study),
+            "Ranges": _ranges(study),
+            "More budget": " ".join(filter(None, [_more_budget(study), _more_epochs(study)])),
+            "Failures": _failures(study),
+        }
+    return {topic: text for topic, text in said.items() if text}
+
+
+def _winner(study: Analysis) -> str:
+    winner, leader, history = study.winner, study.history.leader, study.history
+    assert winner and leader
+    verb = "won" if study.status == "finished" else "leads so far"
+    when = f" at epoch {winner.best_epoch} of {history.epochs}" if history.epochs > 1 else ""
+    text = f"Trial {winner.number} {verb}, with {study.metric} {number(winner.value)}{when}."
+    if winner is not leader:
+        text += f" Trial {leader.number} scored {number(leader.value)} in the search, but did worse on fresh seeds."
+    if winner.state is State.PAUSED:
+        text += f" It was stopped early, after {count(winner.reached, 'epoch')}."
+    elif winner.state in (State.FAILED, State.DIVERGED):
+        text += f" It later {winner.state}, so these settings may be unsafe."
+    return text
+
+
+def _honest_score(study: Analysis) -> str:
+    test, said = study.outcome["test"] if study.outcome else {}, []
+    if "test_accuracy_low" in test:
+        said.append(
+            f"On {count(test['test_images'], 'test image')} that the search never saw, its accuracy is "
+            f"{test['test_accuracy']:.1%} (95% interval {test['test_accuracy_low']:.1%} to "
+            f"{test['test_accuracy_high']:.1%})."
+        )
+    elif test:
+        said.append(f"On the test split: {listing([f'{name} {number(value)}' for name, value in test.items()])}.")
+    if len(study.finalists):
+        best = study.finalists.iloc[0]
+        spread = f" (standard deviation {number(best.deviation, 2)})" if best.deviation >= 0 else ""
+        said.append(f"Trained again on {count(best.seeds, 'fresh seed')}, it averages {number(best['mean'])}{spread}.")
+    if said:
+        return " ".join(said)
+    if len(study.ranking) == 1:
+        return "That is one training; nothing here shows how much it varies from seed to seed."
+    return (
+        f"That is the best of {count(len(study.ranking), 'trial')}, so any noise in the score flatters it. "
+        "It has not been checked on fresh seeds or test data."
+    )
+
+
+def _what_mattered(study: Analysis) -> str:
+    told = int(study.standing.standing.count())
+    if not study.parameters:
+        return ""
+    if told < FEWEST_TRIALS:
+        return f"It takes at least {FEWEST_TRIALS} trials with a score to tell, and there {_are(told)}."
+    if study.importance.empty:
+        return f"No parameter predicts the order of these {told:,} trials clearly better than chance."
+    table = study.importance
+    strong = table[(table.share >= 0.1) | (table.index == 0)].head(3)
+    first, *others = strong.itertuples()
+    text = f"{first.parameter} mattered most: it accounts for about {first.share:.0%} of how the trials rank"
+    text += f", followed by {listing([f'{row.parameter} ({row.share:.0%})' for row in others])}." if others else "."
+    if len(table) > 1 and table.high[1] >= first.low:
+        text += f" Its lead over {table.parameter[1]} is within the uncertainty."
+    values = study.effects[(study.effects.parameter == first.parameter) & (study.effects.trials >= 2)]
+    if len(values) > 1:
+        best = values["values"][values.standing.idxmax()]
+        text += f" Trials did best with {first.parameter} {'from' if ' to ' in best else 'at'} {best}."
+    if len(study.interactions) and study.interactions.share[0] >= 0.05:
+        text += f" The effect of {study.pair_names[0]} depends on {study.pair_names[1]}."
+    if (study.trials.state == "paused").mean() > 0.5:
+        text += " Most trials were stopped early, so this is mostly about the first epochs."
+    return text
+
+
+def _are(amount: int) -> str:
+    return "is 1" if amount == 1 else f"are {amount}"
+
+
+def _ranges(study: Analysis) -> str:
+    said = [
+        f"The best {name}, {setting(value)}, lies at the {end} edge of its range. Try {name}: {wider}."
+        for name, value, end, wider in study.edges.head(3).itertuples(index=False)
+    ]
+    if said or len(study.ranking) < FEWEST_TRIALS or not any(p.domain.ordered for p in study.parameters.values()):
+        return " ".join(said)
+    return "Nothing suggests that a wider range would do better."
+
+
+def _more_budget(study: Analysis) -> str:
+    history, progress = study.history, study.progress
+    if (study.record.stop_reason or "").startswith("every"):
+        return f"More would change nothing: {study.record.stop_reason}."
+    if len(study.ranking) < FEWEST_TRIALS:
+        return f"With only {count(len(study.ranking), 'trial')} scored, more are likely to help."
+    by_half = progress.best[progress.epochs <= history.spent / 2]
+    if by_half.empty:
+        return "Likely to help: every score came in the second half of the search."
+    then, now = by_half.iloc[-1], progress.best.iloc[-1]
+    if then == now:
+        found = progress.epochs.iloc[progress.best.tolist().index(now)] / history.spent
+        return f"Unlikely to help much: the best score came {found:.0%} of the way in, and nothing has beaten it since."
+    # A gain counts if it is large beside the best's lead over a typical full training, and beside the seeds' noise.
+    whole = [trial.loss for trial in study.ranking if is_whole(trial)] or [history.sign * then]
+    enough = max(0.1 * abs(float(np.median(whole)) - history.sign * now), study.finalists.deviation.mean())
+    change = "the second half of the search took the best score from {} to {}".format(*apart(then, now))
+    return (
+        f"Likely to help: {change}." if abs(now - then) > enough else f"Unlikely to help much: {change}, a small gain."
+    )
+
+
+def _more_epochs(study: Analysis) -> str:
+    epochs, best = study.history.epochs, study.ranking[:3]
+    rising = epochs >= 3 and all((trial.best_epoch or 0) > epochs * 0.95 for trial in best)
+    return "The best trials were still improving at the last epoch, so more epochs may help." if rising else ""
+
+
+def _failures(study: Analysis) -> str:
+    if study.failures.empty:
+        return ""
+    common, lost = study.failures.iloc[0], study.failures["count"].sum()
+    kinds = " or ".join(sorted(set(study.failures.state), reverse=True))
+    cause = "The cause" if len(study.failures) == 1 else f"The commonest cause ({common['count']:,})"
+    return f"{lost:,} of {count(len(study.trials), 'trial')} {kinds}. {cause}: {shortened(common.cause, 160)}"
