@@ -22,7 +22,7 @@ SUFFIXES = (
 # Named, because some of Pillow's other readers start programs.
 FORMATS = ("PNG", "JPEG", "BMP", "GIF", "PPM", "WEBP", "TIFF", "AVIF", "JPEG2000")
 MAX_FILE_BYTES = 512 * 2**20
-BATCH_PIXELS = 2**20
+BATCH_IMAGES, BATCH_PIXELS = 64, 2**20  # an interrupt waits for the batches in hand
 MAX_THREADS = 16
 SMALL_FILE_BYTES = 4096
 
@@ -37,7 +37,7 @@ class Decoded:
 def decode_all(sources: Sequence[Source], size: int) -> Iterator[list[Decoded | str]]:
     """Each source's pixels, or why it has none, in order. Only a few batches are in memory at a time."""
     threads = _threads(sources)
-    step = max(1, min(BATCH_PIXELS // size**2, len(sources) // (8 * threads)))
+    step = max(1, min(BATCH_IMAGES, BATCH_PIXELS // size**2, len(sources) // (8 * threads)))
     pending: deque[Future[list[Decoded | str]]] = deque()
     with ThreadPoolExecutor(threads) as pool, warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="PIL")  # about metadata, and about sizes that we allow

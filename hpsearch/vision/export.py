@@ -85,7 +85,8 @@ def export(folder: Path, target: Path, precision: str = "fp32") -> tuple[Measure
     with tempfile.TemporaryDirectory() as scratch:  # so that a failed export leaves the target as it was
         draft = Path(scratch) / f"model{target.suffix.lower()}"
         try:
-            _convert(model, classifier, draft, kind, _litert_options(precision, data) if kind is LITERT else {})
+            source = _with_quantisable_selu(load_model(folder)) if precision == "int8" else model
+            _convert(source, classifier, draft, kind, _litert_options(precision, data) if kind is LITERT else {})
             reloaded = kind.open(draft)
         except Exception as error:
             cause = str(error).strip().partition("\n")[0]
@@ -130,6 +131,17 @@ def _litert_options(precision: str, data: ImageData | None) -> dict[str, Any]:
         images = data.split("train")[0][:CALIBRATION_IMAGES]
         options["representative_dataset"] = lambda: ([np.asarray(image[None], np.float32)] for image in images)
     return options
+
+
+def _with_quantisable_selu(model: "keras.Model") -> "keras.Model":
+    """The same function in terms of ELU. The ops that the converter makes of SELU lose a model's accuracy in int8."""
+    from keras import activations, ops
+
+    for layer in getattr(model, "layers", []):
+        _with_quantisable_selu(layer)
+        if getattr(layer, "activation", None) is activations.selu:
+            layer.activation = lambda x: 1.75809934 * ops.elu(x) - 0.70739835 * ops.relu(x)
+    return model
 
 
 def _convert(model: "keras.Model", classifier: Classifier, path: Path, kind: Format, options: dict[str, Any]) -> None:

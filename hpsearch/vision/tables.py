@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from hpsearch.errors import InputError
+from hpsearch.errors import InputError, unknown
 from hpsearch.vision.folders import is_image_name
 from hpsearch.vision.listing import SPLITS, Item, Listing, class_name, split_named
 
@@ -52,9 +52,9 @@ def _list_rows(path: Path, text: str) -> Listing:
         # Single letters are exempt: `a` and `A` are two classes of handwriting.
         if len(label) > 1 and (earlier := spellings.setdefault(label.casefold(), label)) != label:
             raise InputError(f"{path}, line {line}: {label!r} and {earlier!r} differ only in case; use one spelling")
-        split = "train" if split_column is None else split_named(row.get(split_column, ""))
-        if split is None:
-            raise InputError(f"{path}, line {line}: the split must be one of {', '.join(SPLITS)}")
+        written = "train" if split_column is None else row.get(split_column, "")
+        if (split := split_named(written)) is None:
+            raise InputError(f"{path}, line {line}: {unknown('split', written, SPLITS)}")
         listing.items.append(Item(path.parent / name.replace("\\", "/"), name, label, split))
     listing.leave_out("rows without a label", unlabelled)
     listing.leave_out("rows that name no image file", not_images)

@@ -20,7 +20,7 @@ from hpsearch.study import Study
 from hpsearch.vision.classifier import Classifier, scores
 from hpsearch.vision.data import load_images
 from hpsearch.vision.delivery import deliver_classifier
-from hpsearch.vision.export import export
+from hpsearch.vision.export import _with_quantisable_selu, export
 from hpsearch.vision.inference import evaluate, predict
 
 CLASSES = ["2", "10", "=beyaz gül"]
@@ -45,7 +45,7 @@ def delivered(tmp_path_factory, photos):
     folder, data = tmp_path_factory.mktemp("study"), load_images(photos, 16)
     keras.utils.set_random_seed(0)
     layers = keras.layers
-    body = [layers.Conv2D(64, 3, activation="elu"), layers.BatchNormalization(momentum=0.5), layers.Dropout(0.3)]
+    body = [layers.Conv2D(64, 3, activation="selu"), layers.BatchNormalization(momentum=0.5), layers.Dropout(0.3)]
     head = [layers.GlobalAveragePooling2D(), layers.Dense(256, "relu"), layers.Dense(3)]
     model = keras.Sequential([keras.Input(data.shape), layers.Rescaling(1 / 255), *body, *head])
     model.compile("adam", keras.losses.SparseCategoricalCrossentropy(from_logits=True))
@@ -191,3 +191,10 @@ def test_bad_exports(study, tmp_path, monkeypatch):
 def test_model_targets():
     assert all(map(models.is_model_target, ["a.onnx", "a.TFLITE", "out/saved_model/"]))
     assert not any(map(models.is_model_target, ["trials.csv", "sqlite:///optuna.db", "postgresql://db/studies"]))
+
+
+def test_the_selu_for_int8_is_the_same_function():
+    model = _with_quantisable_selu(keras.Sequential([keras.Sequential([keras.layers.Activation("selu")])]))
+    x = np.linspace(-8, 8, 33, dtype=np.float32)[None]
+    assert model.layers[0].layers[0].activation is not keras.activations.selu
+    assert model(x).numpy() == pytest.approx(keras.activations.selu(x).numpy(), abs=1e-5)

@@ -44,7 +44,7 @@ def test_a_split_column(tmp_path):
         ("path,label\n1.jpg,cat\n2.jpg,Cat\n", "line 3: 'Cat' and 'cat'"),
         ("path,label\n1.jpg,cat, tabby\n", "line 2: more cells"),
         ('path,label\n1.jpg,"cat\n2.jpg,dog\n', "line 3: a quote"),
-        ("path,label,split\n1.jpg,cat,fold1\n", "line 2: the split"),
+        ("path,label,split\n1.jpg,cat,fold1\n", "line 2: unknown split 'fold1'"),
     ],
 )
 def test_ambiguous_tables(tmp_path, text, message):
