@@ -1,11 +1,12 @@
 """Writes a file so that a reader sees the old one or the new one, never a part."""
 
+import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from hpsearch.errors import InputError
+from hpsearch.errors import InputError, SearchError
 
 
 @contextmanager
@@ -21,3 +22,14 @@ def replacing(path: Path) -> Iterator[Path]:
     finally:
         with suppress(OSError):
             draft.unlink()
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    """For a search's own files, which are on disk before the record points to them."""
+    try:
+        with replacing(path) as draft, draft.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+    except InputError as error:
+        raise SearchError(str(error)) from None

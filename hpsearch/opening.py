@@ -1,5 +1,6 @@
 """Turns what a user gives into a study's settings, and its folder into a store."""
 
+import itertools
 import platform
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
@@ -14,19 +15,49 @@ from hpsearch.parameters import Specs, listed_in, long_form, read_space
 from hpsearch.record import Record, lessons, new_history
 from hpsearch.settings import DEFAULT_BUDGET, Settings, duration, whole_number
 from hpsearch.store import FILE, Store
-from hpsearch.strategies import Strategy
+from hpsearch.strategies import Strategy, make_strategy
 from hpsearch.values import Config, plain
 
 _LIBRARIES = ("hpsearch", "numpy", "scipy", "ray", "tensorflow", "keras", "optuna", "scikit-optimize")
 
 
-def first_trials(
-    parameters: Mapping[str, Any] | None, trials: Sequence[Config], strategy: str, strict: bool = True
-) -> tuple[Specs, list[Config]]:
-    """The space in long form, and the whole configurations that run before the strategy is asked."""
+def make_settings(
+    parameters: Mapping[str, Any] | None,
+    trials: Sequence[Config],
+    strategy: Any,
+    budget: Any,
+    time: Any,
+    epochs: Any,
+    metric: Any,
+    goal: Any,
+    seed: Any,
+    strict: bool = True,
+) -> tuple[Settings, Strategy]:
+    """Unless `strict`, hand-picked trials may lie outside the space."""
+    if goal is None:
+        raise InputError('goal: say whether to "minimize" or "maximize" the metric')
+    if not isinstance(metric, str | None):
+        raise InputError(f"metric: expected its name, not {metric!r}")
+    name, chooser = make_strategy(strategy)
+    specs, first = _first_trials(parameters, trials, name, strict)
+    epochs, seed = whole_number(epochs, "epochs"), whole_number(seed, "seed", least=0)
+    settings = Settings(specs, goal, name, first, epochs=epochs, metric=metric, seed=seed)
+    if budget is None and time is None:
+        budget = chooser.natural_budget(new_history(settings), first) or DEFAULT_BUDGET
+    return with_limits(settings, budget, time), chooser
+
+
+def check_trials(trials: Any) -> list[Config]:
     if not isinstance(trials, list | tuple) or not all(isinstance(trial, Mapping) for trial in trials):
         raise InputError("trials: expected a list of configurations, each a mapping from names to values")
-    given = [plain(trial, f"trials[{index}]") for index, trial in enumerate(trials)]
+    return [plain(trial, f"trials[{index}]") for index, trial in enumerate(trials)]
+
+
+def _first_trials(
+    parameters: Mapping[str, Any] | None, trials: Sequence[Config], strategy: str, strict: bool
+) -> tuple[Specs, list[Config]]:
+    """The space in long form, and the whole configurations that run before the strategy is asked."""
+    given = check_trials(trials)
     if not parameters:
         if strategy != "manual" or not given:
             raise InputError("parameters: there are none to search; list some, or give `trials` and strategy manual")
@@ -43,15 +74,26 @@ def first_trials(
     return specs, [defaults, *picked] if wanted else picked
 
 
-def with_limits(settings: Settings, strategy: Strategy, budget: Any, time: Any) -> Settings:
-    """Given neither limit, a search gets the budget that completes it, or else the default one."""
-    if budget is None and time is None:
-        budget = strategy.natural_budget(new_history(settings), settings.trials) or DEFAULT_BUDGET
+def with_limits(settings: Settings, budget: Any, time: Any) -> Settings:
     return replace(
         settings,
         budget=None if budget is None else whole_number(budget, "budget"),
         time=None if time is None else duration(time, "time"),
     )
+
+
+def new_folder() -> Path:
+    """Under studies/, named by the time."""
+    stamp = datetime.now().strftime("%Y%m%d-%H%M%S")
+    for number in itertools.count(1):
+        folder = Path("studies", stamp if number == 1 else f"{stamp}-{number}")
+        try:
+            folder.mkdir(parents=True)
+            break
+        except OSError as error:
+            if not folder.exists():
+                raise InputError(f"cannot write a study to {folder}: {error.strerror}") from None
+    return folder
 
 
 def open_store(settings: Settings, folder: Path | None, earlier: Record | None) -> Store:

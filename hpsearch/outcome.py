@@ -19,4 +19,3 @@ class Outcome(TypedDict):
     finalist_epochs: int  # what retraining them cost, apart from the budget
     finalist_seconds: float
     test: dict[str, float]  # the winner's scores on the test split, if it has one
-    searched: int  # the epochs that the search had spent; more of them outdate this outcome

@@ -8,7 +8,7 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,11 +17,11 @@ import numpy as np
 from hpsearch.errors import InputError, SearchError
 from hpsearch.history import Goal, State, Trial
 from hpsearch.metrics import read_result
-from hpsearch.opening import first_trials, open_store, with_limits
+from hpsearch.opening import make_settings, open_store
 from hpsearch.record import Record
-from hpsearch.settings import Settings, whole_number
+from hpsearch.settings import Settings
 from hpsearch.store import EpochRow, JobRow, Store
-from hpsearch.strategies import Continue, Start, Stop, Strategy, make_strategy
+from hpsearch.strategies import Continue, Start, Stop, Strategy
 from hpsearch.values import Config, plain
 
 Clock = Callable[[], float]
@@ -68,13 +68,8 @@ class Study(Record):
         pausable: bool = True,
         clock: Clock = time.monotonic,
     ) -> None:
-        if goal is None:
-            raise InputError('goal: say whether to "minimize" or "maximize"')
-        name, chooser = make_strategy(strategy)
-        specs, first = first_trials(parameters, trials, name)
-        epochs, seed = whole_number(epochs, "epochs"), whole_number(seed, "seed", least=0)
-        settings = Settings(specs, goal, name, first, epochs=epochs, metric=metric, seed=seed, pausable=pausable)
-        self._begin(with_limits(settings, chooser, budget, time), chooser, path, warm_start, clock)
+        settings, chooser = make_settings(parameters, trials, strategy, budget, time, epochs, metric, goal, seed)
+        self._begin(replace(settings, pausable=pausable), chooser, path, warm_start, clock)
 
     @classmethod
     def from_settings(
@@ -292,6 +287,8 @@ class Study(Record):
         history, now, redone = self.history, self._tick(), trial.state is State.INTERRUPTED
         if worker is None:
             worker = min(set(range(len(self._leases) + 1)) - {lease.worker for lease in self._leases.values()})
+        if self.outcome:
+            self._set_fact("outcome", None)
         if not redone:
             history.jobs += 1
             trial.target, trial.paid = until, trial.saved

@@ -35,8 +35,7 @@ class Analysis:
         self.name = record.path.resolve().name if record.path else "study"
         self.metric = record.settings.metric or "value"
         self.parameters = {parameter.name: parameter for parameter in history.space.free}
-        outcome = record.outcome
-        self.outcome = outcome if outcome and outcome["searched"] == history.spent else None
+        self.outcome = record.outcome
         self.winner = history.trials[self.outcome["trial"]] if self.outcome else history.leader
         if trial is not None and not 0 <= trial < len(history.trials):
             raise InputError(f"trial: {self.name} has no trial {trial}")
@@ -45,6 +44,10 @@ class Analysis:
     @property
     def status(self) -> str:
         return "finished" if self.record.stop_reason else "running" if self.record.live else "stopped"
+
+    @property
+    def stops_early(self) -> bool:
+        return bool((self.trials.state == State.PAUSED).any())
 
     @cached_property
     def summary(self) -> pd.DataFrame:

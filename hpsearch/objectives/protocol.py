@@ -29,7 +29,6 @@ class Setup:
     metric: str | None = None
     goal: str = "maximize"
     state: bytes | None = None  # from `Training.save`
-    log: Path | None = None  # where this trial's own output belongs
 
 
 class Training(ABC):
@@ -57,6 +56,18 @@ class Objective(ABC):
     """Pickled once for each worker, so it holds paths and settings, and loads the rest in `prepare`."""
 
     makes_models = False  # whether its trainings give snapshots
+    pausable = True  # whether its trainings can be saved
+    source: Mapping[str, Any] = {}  # where its data is, to be stored with the study
+
+    @property
+    def fingerprint(self) -> str | None:
+        """Of its data. A study does not go on if this has changed."""
+        return None
+
+    @property
+    def folders(self) -> list[Path]:
+        """Cached data to copy to other nodes. Paths inside them that the objective holds are rewritten there."""
+        return []
 
     def prepare(self, resources: Resources) -> None:  # noqa: B027
         """Called once on each worker, before its first trial."""

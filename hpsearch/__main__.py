@@ -1,0 +1,3 @@
+from hpsearch.cli.main import main
+
+main()

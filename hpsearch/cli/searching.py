@@ -1,0 +1,128 @@
+"""`run` and `resume`."""
+
+import shlex
+import time as clock
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from hpsearch.cli import options as o
+from hpsearch.cli.status import ending_line, failure_lines, say
+from hpsearch.errors import InputError, SearchError
+from hpsearch.opening import new_folder
+from hpsearch.status import counted, result_lines, span
+from hpsearch.store import FILE
+from hpsearch.strategies import NAMES
+
+if TYPE_CHECKING:
+    from hpsearch.plan import Plan
+
+
+def run(
+    file: Annotated[Path | None, typer.Argument(metavar="[STUDY.yaml]", help="What to search.")] = None,
+    data: o.Data = None,
+    strategy: Annotated[str | None, typer.Option(help=f"{', '.join(NAMES)}, or file.py:Class.")] = None,
+    budget: o.Budget = None,
+    time: o.Time = None,
+    epochs: o.Epochs = None,
+    seed: o.Seed = None,
+    workers: o.Workers = None,
+    cpus_per_trial: o.CpusPerTrial = None,
+    gpus_per_trial: o.GpusPerTrial = None,
+    finalists: o.Finalists = None,
+    earlier: Annotated[Path | None, typer.Option("--from", metavar="DIR", help="Learn from this study.")] = None,
+    address: o.Address = None,
+    epoch_timeout: o.EpochTimeout = None,
+    checkpoint_cap: o.CheckpointCap = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="By default a new folder under studies/.")] = None,
+) -> None:
+    """Start a search. With no arguments, it tunes a VGG on a sample of Fashion-MNIST."""
+    given, began = locals() | {"from": earlier}, clock.monotonic()
+    from hpsearch.plan import KEYS, read_plan
+
+    if out:
+        _check_unused(out)
+    plan = read_plan(file, {key: value for key, value in given.items() if key in KEYS})
+    _carry_out(plan, out or new_folder(), began)
+
+
+def resume(
+    folder: o.Folder,
+    budget: Annotated[int | None, typer.Option(metavar="N", help="A new total, in full trainings.")] = None,
+    time: Annotated[str | None, typer.Option(metavar="2h", help="A new total time.")] = None,
+    data: Annotated[Path | None, typer.Option(help="Where the same images are now.")] = None,
+    workers: o.Workers = None,
+    cpus_per_trial: o.CpusPerTrial = None,
+    gpus_per_trial: o.GpusPerTrial = None,
+    finalists: o.Finalists = None,
+    address: o.Address = None,
+    epoch_timeout: o.EpochTimeout = None,
+    checkpoint_cap: o.CheckpointCap = None,
+) -> None:
+    """Go on with an interrupted search, or extend a finished one."""
+    given, began = dict(locals()), clock.monotonic()
+    from hpsearch.plan import KEYS, plan_to_resume
+
+    _carry_out(plan_to_resume(folder, {key: value for key, value in given.items() if key in KEYS}), folder, began)
+
+
+def _check_unused(out: Path) -> None:
+    if (out / FILE).exists():
+        raise InputError(f"--out: {out} already holds a study; go on with `{_resume_command(out)}`, or name another")
+    for name in ("best.keras", "best.yaml", "classes.json", "model.json", "report.html", "checkpoints", "finalists"):
+        if (out / name).exists():
+            raise InputError(f"--out: a study would overwrite {out / name}; name another folder")
+
+
+def _carry_out(plan: "Plan", folder: Path, began: float) -> None:
+    from hpsearch.runners.progress import progress_display
+    from hpsearch.runners.run import run_studies
+
+    with plan.open(folder) as study:
+        say(*_opening_lines(plan, folder, len(study.trials)))
+        try:
+            with progress_display() as watch:
+                run_studies([study], plan.cargo, plan.options, watch, began=began)
+        except KeyboardInterrupt:
+            say(f"Interrupted. Every finished epoch is kept. Go on with: {_resume_command(folder)}", error=True)
+            raise
+        except SearchError as error:
+            hint = "" if study.stop_reason and not study.best else f"\nOnce mended: {_resume_command(folder)}"
+            raise SearchError(f"{error}{hint}") from None
+
+    from hpsearch.report.page import write_report
+
+    write_report([study], folder / "report.html")
+    files = [name for name in ("report.html", "best.keras", "best.yaml") if (folder / name).exists()]
+    say("", ending_line(study), *failure_lines(study, tracebacks=False), *result_lines(study))
+    say(f"Files: {', '.join(str(folder / name) for name in files)}")
+
+
+def _opening_lines(plan: "Plan", folder: Path, trials: int) -> list[str]:
+    settings, lines = plan.settings, list(plan.notes)
+    if images := plan.images:
+        counts = ", ".join(f"{images.counts[name]:,} {name}" for name in ("train", "val", "test"))
+        where = settings.source["data"] or "Fashion-MNIST sample"
+        lines.append(f"Images: {where}; {len(images.classes)} classes at {images.size} px; {counts}")
+    limits = []
+    if settings.budget and settings.epochs > 1 and plan.strategy.stops_early:
+        total = settings.budget * settings.epochs
+        full = f"{counted(settings.budget, 'full training')} of {settings.epochs}"
+        limits.append(f"at most {total:,} epochs, the cost of {full}; weak trials stop early")
+    elif settings.budget:
+        each = f", each of {settings.epochs} epochs" if settings.epochs > 1 else ""
+        limits.append(counted(settings.budget, "trial") + each)
+    if settings.time:
+        limits.append(f"{span(settings.time)} of searching")
+    going_on = f", going on after {counted(trials, 'trial')}" if trials else ""
+    aim = f"{settings.goal} {settings.metric or 'the result'}"
+    return [
+        *lines,
+        f"Study: {folder}; strategy {settings.strategy}, to {aim}{going_on}",
+        f"Budget: {', or '.join(limits)}",
+    ]
+
+
+def _resume_command(folder: Path) -> str:
+    return shlex.join(["hpsearch", "resume", str(folder)])

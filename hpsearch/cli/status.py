@@ -1,0 +1,62 @@
+"""`status`, and the lines that end a run."""
+
+import json
+import textwrap
+from typing import Annotated
+
+import typer
+
+from hpsearch.cli.options import Folder
+from hpsearch.history import State
+from hpsearch.record import Record
+from hpsearch.status import counted, printable, result_lines, searched_settings, span, status_of
+from hpsearch.study import Study
+
+_SHOWN_CAUSES = 3
+
+
+def status(folder: Folder, as_json: Annotated[bool, typer.Option("--json", help="Print it as JSON.")] = False) -> None:
+    """Show where a study stands. It may be running."""
+    record = Study.open(folder)
+    facts = status_of(record)
+    if as_json:
+        typer.echo(json.dumps(facts, indent=2))
+        return
+    limits = [record.settings.budget, record.settings.time and span(record.settings.time)]
+    budget = " or ".join(str(limit) for limit in limits if limit)
+    say(f"{folder}: {facts['state']}; strategy {facts['strategy']}, budget {budget}", ending_line(record))
+    for trial in record.history.pending.values():
+        if trial.state is State.RUNNING:
+            settings = searched_settings(record, trial.config)
+            say(f"  trial {trial.number} on {trial.host}, epoch {trial.reached}/{trial.target}: {settings}")
+    say(*result_lines(record))
+    if total := sum(facts["worker_seconds"].values()):
+        shares = (f"{phase} {seconds / total:.0%}" for phase, seconds in facts["worker_seconds"].items())
+        say(f"Workers' time: {', '.join(shares)}")
+    say(*failure_lines(record, tracebacks=True))
+
+
+def ending_line(record: Record) -> str:
+    facts = status_of(record)
+    states = ", ".join(f"{count:,} {state}" for state, count in facts["states"].items() if count)
+    line = counted(facts["trials"], "trial") + (f" ({states})" if states else "")
+    if facts["epochs"] > 1:
+        line += f", {counted(facts['epochs_spent'], 'epoch')}"
+    return f"{line} in {span(facts['seconds'])}" + (f": {record.stop_reason}" if record.stop_reason else "")
+
+
+def failure_lines(record: Record, tracebacks: bool) -> list[str]:
+    failures, lines = status_of(record)["failures"], []
+    for failure in failures[:_SHOWN_CAUSES]:
+        first, *others = failure["trials"]
+        lines.append(f"Trial {first}{f' and {len(others):,} more' if others else ''} failed: {failure['cause']}")
+        if tracebacks and failure["traceback"]:
+            lines.append(textwrap.indent(failure["traceback"], "    "))
+    if len(failures) > _SHOWN_CAUSES:
+        lines.append(f"Others failed with {counted(len(failures) - _SHOWN_CAUSES, 'more cause')}; see the report.")
+    return lines
+
+
+def say(*lines: str, error: bool = False) -> None:
+    for line in lines:
+        typer.echo(printable(line), err=error)

@@ -1,0 +1,125 @@
+"""Any program as the objective: settings go in as arguments, and metrics come out as printed lines."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import threading
+from collections import deque
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from hpsearch.errors import InputError
+from hpsearch.objectives.protocol import Objective, Result, Setup, Training
+from hpsearch.values import is_number, label
+
+_PAIR = re.compile(
+    r"(?<![\w./@-])([^\W\d][\w./@-]*) ?[=:] *([-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|nan|inf))(?!\w|[.,]?\d)",
+    re.IGNORECASE,
+)
+_LONGEST_LINE = 65536
+
+# Leads the program's process group, and kills it when its input closes: also when the worker itself is killed.
+_WARDEN = ["sh", "-c", "read line; kill -s KILL 0"]
+
+
+class CommandObjective(Objective):
+    pausable = False
+
+    def __init__(self, command: Sequence[str], folder: Path, epochs_stated: bool) -> None:
+        program = command[0]
+        if not shutil.which(folder / program if os.sep in program else program, path=_search_path()):
+            raise InputError(f"command: there is no program {program!r} that can be run")
+        self._command, self._epochs_stated = list(command), epochs_stated
+
+    def start(self, setup: Setup) -> Training:
+        return _CommandTraining(arguments(self._command, setup), setup, self._epochs_stated)
+
+
+def arguments(command: list[str], setup: Setup) -> list[str]:
+    """Each setting replaces its `{name}` in the command, or else is added as `--name=value`."""
+    settings = {name: label(value) for name, value in setup.config.items()}
+    known = {"seed": str(setup.seed), "epochs": str(setup.epochs)} | settings
+    placed = [re.sub(r"\{([^{}]+)\}", lambda match: known.get(match[1], match[0]), part) for part in command]
+    added = [name for name in settings if not any(f"{{{name}}}" in part for part in command)]
+    return placed + [f"--{name}={settings[name]}" for name in added]
+
+
+class _CommandTraining(Training):
+    def __init__(self, command: list[str], setup: Setup, epochs_stated: bool) -> None:
+        self._setup, self._epochs_stated = setup, epochs_stated
+        self._epoch = 0
+        self._others: dict[str, float] = {}  # what was printed on lines without the metric
+        self._last_lines: deque[str] = deque(maxlen=20)
+        self._warden = subprocess.Popen(_WARDEN, stdin=subprocess.PIPE, process_group=0)
+        variables = {"PATH": _search_path(), "PYTHONUNBUFFERED": "1", "HPSEARCH_SEED": str(setup.seed)}
+        try:
+            self._process = subprocess.Popen(
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                env=os.environ | variables,
+                process_group=self._warden.pid,
+                encoding="utf-8",
+                errors="replace",
+            )
+        except BaseException:
+            self._warden.communicate()
+            raise
+        self._sweeper = threading.Thread(target=self._end_children_after_exit, daemon=True)
+        self._sweeper.start()
+
+    def step(self) -> Result | None:
+        result = self._next_result()
+        if result is None:
+            return self._others if self._others and not self._epoch else None
+        self._epoch += 1
+        # After the last epoch it may have a model to save, so it gets to finish.
+        if self._epoch == self._setup.epochs and self._next_result() and not self._epochs_stated:
+            raise InputError("epochs: the command prints more than one result, so say how many a full training has")
+        return result
+
+    def close(self) -> None:
+        self._process.kill()
+        self._sweeper.join()
+        assert self._process.stdout
+        self._process.stdout.close()
+
+    def _next_result(self) -> dict[str, float] | None:
+        assert self._process.stdout
+        while line := self._process.stdout.readline(_LONGEST_LINE):
+            print(line, end="")  # the worker keeps it as this trial's output
+            self._last_lines.append(line)
+            if result := self._read(line):
+                return result
+        if status := self._process.wait():
+            raise ChildProcessError(f"the command ended with status {status}\n{''.join(self._last_lines)}")
+        return None
+
+    def _read(self, line: str) -> dict[str, float] | None:
+        metric, printed = self._setup.metric, None
+        with suppress(ValueError):
+            if line.lstrip().startswith("{"):
+                printed = json.loads(line)
+            elif metric is None:
+                return {"value": float(line)}
+        if printed is None:
+            pairs = {name: float(number) for name, number in _PAIR.findall(line)}
+            self._others |= pairs
+            return pairs if metric in pairs else None
+        # An object of numbers is meant as a result, unless it only echoes the settings.
+        meant = all(map(is_number, printed.values())) and not set(printed) <= set(self._setup.config)
+        return printed if metric in printed or meant else None
+
+    def _end_children_after_exit(self) -> None:
+        self._process.wait()
+        self._warden.communicate()
+
+
+def _search_path() -> str:
+    # As a last resort, `python` is the one that runs hpsearch.
+    return os.pathsep.join([*os.get_exec_path(), str(Path(sys.executable).parent)])

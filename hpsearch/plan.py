@@ -1,0 +1,198 @@
+"""From a study file and command-line options, or from a stored study, to all that a run needs."""
+
+import os
+import shlex
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from hpsearch.errors import InputError, unknown
+from hpsearch.opening import check_trials, make_settings, with_limits
+from hpsearch.record import Record
+from hpsearch.runners.options import OPTION_NAMES, RunOptions
+from hpsearch.runners.shipping import Cargo
+from hpsearch.settings import Settings, whole_number
+from hpsearch.sources import KINDS, Source, has_cuda_libraries, has_gpu, kind_of, load_cargo, trains_on_images
+from hpsearch.strategies import Strategy, make_strategy
+from hpsearch.study import Study
+from hpsearch.studyfile import read_yaml
+from hpsearch.values import label
+from hpsearch.vision.parameters import default_epochs
+from hpsearch.vision.space import vgg_metric, vgg_space
+
+if TYPE_CHECKING:
+    from hpsearch.vision.data import ImageData
+
+_SEARCH_KEYS = ("parameters", "trials", "strategy", "budget", "time", "epochs", "metric", "goal", "seed", "from")
+KEYS = ("data", "image_size", *KINDS, *_SEARCH_KEYS, *OPTION_NAMES)
+
+
+@dataclass(frozen=True)
+class Plan:
+    settings: Settings
+    strategy: Strategy
+    cargo: Cargo
+    options: RunOptions
+    images: "ImageData | None"
+    notes: list[str]  # for the user, before it starts
+    warm_start: Record | None = None
+
+    def open(self, folder: Path | None) -> Study:
+        """A new study, or the one in that folder if this plan continues it."""
+        source = self.settings.source | ({"folder": str(folder.absolute())} if folder else {})
+        return Study.from_settings(replace(self.settings, source=source), self.strategy, folder, self.warm_start)
+
+
+def read_plan(file: Path | None, overrides: Mapping[str, Any]) -> Plan:
+    """`overrides` has a study file's keys, with None for not given. Paths in the file start from its folder."""
+    written = read_yaml(file) if file else {}
+    given = {key: value for key, value in overrides.items() if value is not None}
+    workdir = file.absolute().parent if file else Path.cwd()
+    with _within(file, given):
+        for key in written:
+            if key not in KEYS:
+                raise InputError(unknown("key", key, KEYS))
+        if "time" in given or "budget" in given:  # a limit on the command line replaces the file's, of either kind
+            written = written | {"time": None, "budget": None}
+        spec = _anchored(written, workdir) | _anchored(given, Path.cwd())
+        spec = {key: value for key, value in spec.items() if value is not None}
+        source = _source(spec, workdir)
+        options, notes = _with_usable_gpus(RunOptions.read(spec), source)
+        settings, strategy = _settings(spec, source, gpu=bool(options.gpus_per_trial))
+        warm_start = Study.open(spec["from"]) if "from" in spec else None
+
+    cargo, images = load_cargo(source, gpu=bool(options.gpus_per_trial))
+    source["options"] = asdict(RunOptions.read(spec))
+    if images:
+        source["image_size"] = images.size
+        if "epochs" not in spec:
+            settings = replace(settings, epochs=default_epochs(images.counts["train"], bool(options.gpus_per_trial)))
+    objective = cargo.objective
+    settings = replace(settings, source=source, pausable=objective.pausable, fingerprint=images and images.fingerprint)
+    return Plan(settings, strategy, cargo, options, images, notes + (images.notes if images else []), warm_start)
+
+
+def plan_to_resume(folder: Path, overrides: Mapping[str, Any]) -> Plan:
+    record, given = Study.open(folder), {key: value for key, value in overrides.items() if value is not None}
+    settings, source = record.settings, dict(record.settings.source)
+    if record.live:
+        raise InputError(f"{folder} is in use by a running search")
+    if "workdir" not in source:
+        raise InputError(f"{folder} was not made by `hpsearch run`; repeat the Python call that made it, with its path")
+
+    for key in ("workdir", "data"):
+        if source.get(key):
+            source[key] = _followed(source[key], source["folder"], folder)
+    if "data" in given:
+        if not trains_on_images(source):
+            raise InputError("--data: this study's objective loads its own data")
+        source["data"] = str(Path(given["data"]).absolute())
+    if "budget" in given or "time" in given:
+        settings = with_limits(settings, given.get("budget"), given.get("time"))
+    # The address is not kept: the study may since have been carried to another machine.
+    asked = RunOptions.read(source["options"] | {"address": None} | given)
+    options, notes = _with_usable_gpus(asked, source)
+    source["options"] = asdict(asked)
+    file, colon, name = settings.strategy.rpartition(":")
+    _, strategy = make_strategy(_followed(file, source["folder"], folder) + colon + name if colon else name)
+    cargo, images = load_cargo(source)
+    settings = replace(
+        settings, source=source, pausable=cargo.objective.pausable, fingerprint=images and images.fingerprint
+    )
+    return Plan(settings, strategy, cargo, options, images, notes)
+
+
+def _followed(path: str, old_folder: str, folder: Path) -> str:
+    """A path that is gone may have moved along with the study."""
+    moved = os.path.normpath(folder.absolute() / os.path.relpath(path, old_folder))
+    return moved if not Path(path).exists() and Path(moved).exists() else path
+
+
+@contextmanager
+def _within(file: Path | None, given: Mapping[str, Any]) -> Iterator[None]:
+    """Says whether an error's key came from the file or from an option."""
+    try:
+        yield
+    except InputError as error:
+        key, _, cause = str(error).partition(": ")
+        if key in given:
+            raise InputError(f"--{key.replace('_', '-')}: {cause}") from None
+        raise InputError(f"{file}: {error}" if file else str(error)) from None
+
+
+def _anchored(spec: Mapping[str, Any], base: Path) -> dict[str, Any]:
+    anchored = dict(spec)
+    for key in ("data", "from"):
+        if isinstance(spec.get(key), list | dict):
+            raise InputError(f"{key}: expected one path, not {spec[key]!r:.80}")
+        if spec.get(key) is not None:
+            anchored[key] = str(base / Path(str(spec[key])).expanduser())
+    if ".py:" in str(spec.get("strategy")):
+        anchored["strategy"] = str(base / Path(str(spec["strategy"])).expanduser())
+    return anchored
+
+
+def _source(spec: dict[str, Any], workdir: Path) -> Source:
+    kind = kind_of(spec)
+    source: Source = {"workdir": str(workdir), "epochs_stated": "epochs" in spec}
+    if kind == "command":
+        source[kind] = _command(spec[kind])
+    elif kind != "vgg":
+        source[kind] = str(spec[kind])
+    if trains_on_images(spec):
+        size = whole_number(spec["image_size"], "image_size") if "image_size" in spec else None
+        return source | {"data": spec.get("data"), "image_size": size}
+    for key in ("data", "image_size"):
+        if key in spec:
+            raise InputError(f"{key}: only the built-in VGG and `model` take it; your {kind} loads its own data")
+    return source
+
+
+def _command(command: Any) -> list[str]:
+    if isinstance(command, str):
+        hint = ", ".join(map(shlex.quote, command.split()))
+        raise InputError(f"command: it runs without a shell, so list its words: [{hint}]")
+    if not isinstance(command, list) or not command:
+        raise InputError("command: expected a list, such as [python, train.py]")
+    if any(isinstance(word, dict | list) for word in command):
+        raise InputError('command: each word must be text; put quotes around a placeholder, as in "{learning_rate}"')
+    return [label(word) for word in command]
+
+
+def _with_usable_gpus(options: RunOptions, source: Source) -> tuple[RunOptions, list[str]]:
+    """The defaults for images depend on whether a GPU trains them, so that is settled before Ray starts."""
+    if options.gpus_per_trial is not None or options.address or not trains_on_images(source) or not has_gpu():
+        return options, []
+    if has_cuda_libraries():
+        return replace(options, gpus_per_trial=1), []
+    note = "There is a GPU, but no CUDA libraries, so the CPU trains. To use it, install hpsearch's `gpu` extra."
+    return replace(options, gpus_per_trial=0), [note]
+
+
+def _settings(spec: dict[str, Any], source: Source, gpu: bool) -> tuple[Settings, Strategy]:
+    parameters, trials = spec.get("parameters"), check_trials(spec.get("trials", []))
+    builtin = kind_of(source) == "vgg"
+    strategy = spec.get("strategy", "manual" if trials and not parameters and not builtin else "auto")
+    metric, goal = _metric(spec)
+    if builtin or (kind_of(source) == "model" and metric is None):
+        metric, goal = vgg_metric(metric, goal)
+    if goal is None:
+        raise InputError("metric: say which way is better, as in `metric: {name: loss, goal: minimize}`")
+    if builtin:
+        parameters, trials = vgg_space(parameters, trials, strategy == "manual", gpu)
+    limits = spec.get("budget"), spec.get("time"), spec.get("epochs", 1)
+    return make_settings(parameters, trials, strategy, *limits, metric, goal, spec.get("seed", 0), strict=not builtin)
+
+
+def _metric(spec: dict[str, Any]) -> tuple[Any, Any]:
+    metric = spec.get("metric", {})
+    if not isinstance(metric, dict):
+        return metric, spec.get("goal")
+    for key in metric:
+        if key not in ("name", "goal"):
+            raise InputError(f"metric: {unknown('key', key, ['name', 'goal'])}")
+    if "goal" in metric and spec.get("goal", metric["goal"]) != metric["goal"]:
+        raise InputError("goal: it contradicts the goal under `metric`")
+    return metric.get("name"), metric.get("goal", spec.get("goal"))

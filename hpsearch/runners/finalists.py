@@ -1,0 +1,56 @@
+"""The best score of many is partly luck, so the best few configurations are trained again on fresh seeds."""
+
+import math
+import statistics
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from hpsearch.history import State, Trial
+from hpsearch.outcome import Finalist
+from hpsearch.strategies.manual import Manual
+from hpsearch.study import Study
+
+_SHARE = 1 / 5  # of the search's cost
+_MOST = 5  # finalists by default, and seeds for each
+
+
+def choose_finalists(study: Study, count: int | None) -> tuple[list[Trial], int]:
+    """The trials to retrain, and on how many seeds each."""
+    history, distinct = study.history, dict[str, Trial]()
+    for trial in sorted(study.trials, key=lambda trial: trial.loss):
+        if trial.value is not None and trial.state is not State.FAILED:
+            distinct.setdefault(history.space.key(trial.config), trial)
+            if len(distinct) == (count or _MOST):
+                break
+    best = list(distinct.values())
+    if not best or count == 0:
+        return [], 0
+    trainings = math.floor(_SHARE * history.spent / history.epochs + 1e-9)
+    if history.time_limit:
+        each = max(statistics.fmean(trial.seconds) for trial in best) * history.epochs
+        searched = sum(sum(trial.seconds) for trial in study.trials)
+        trainings = min(trainings, math.floor(_SHARE * searched / max(each, 1e-9)))
+    if count is not None:
+        return best, min(max(trainings // len(best), 2), _MOST)
+    best = best[: max(trainings // 2, 2)]
+    return (best, min(trainings // len(best), _MOST)) if trainings >= 2 and len(best) > 1 else ([], 0)
+
+
+def final_round(study: Study, finalists: list[Trial], seeds: int, folder: Path | None) -> Study:
+    """A study of its own, so that it is resumed and counted apart like any other."""
+    trials = [trial.config for trial in finalists] * seeds
+    seed = int(np.random.SeedSequence([study.settings.seed, study.history.spent]).generate_state(1)[0])
+    settings = replace(study.settings, strategy="manual", trials=trials, budget=len(trials), time=None, seed=seed)
+    return Study.from_settings(settings, Manual(), folder)
+
+
+def standings(finalists: list[Trial], final: Study) -> list[Finalist]:
+    """Best mean first. One that gave no score on some seed ranks below all that did."""
+    rows = []
+    for index, trial in enumerate(finalists):
+        values = [run.value for run in final.trials[index :: len(finalists)]]
+        scored = [value for value in values if value is not None]
+        rows.append(Finalist(trial=trial.number, values=values, mean=statistics.fmean(scored) if scored else None))
+    return sorted(rows, key=lambda row: (row["values"].count(None), final.history.sign * (row["mean"] or 0)))

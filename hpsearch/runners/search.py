@@ -1,0 +1,68 @@
+"""`hpsearch.search`: a whole search on Ray, from Python."""
+
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from hpsearch.errors import InputError, unknown
+from hpsearch.history import Goal
+from hpsearch.objectives.function import FunctionObjective
+from hpsearch.objectives.protocol import Objective
+from hpsearch.opening import make_settings, new_folder
+from hpsearch.record import Record
+from hpsearch.runners.options import OPTION_NAMES, RunOptions
+from hpsearch.runners.progress import progress_display
+from hpsearch.runners.run import run_studies
+from hpsearch.runners.shipping import Cargo
+from hpsearch.runners.stages import ResultCallback
+from hpsearch.study import Study
+from hpsearch.values import Config
+
+
+def search(
+    objective: Callable[..., Any] | Objective,
+    parameters: Mapping[str, Any] | None = None,
+    *,
+    goal: Goal | None = None,
+    metric: str | None = None,
+    strategy: Any = "auto",
+    budget: int | None = None,
+    time: str | float | None = None,
+    epochs: int | None = None,
+    seed: int = 0,
+    trials: Sequence[Config] = (),
+    warm_start: str | Path | Record | None = None,
+    path: str | Path | None = None,
+    on_result: ResultCallback | None = None,
+    progress: bool = True,
+    **options: Any,
+) -> Study:
+    """Search `parameters` for the best result of `objective`. The same call with the same `path` resumes it.
+
+    `options` are those of `RunOptions`, such as `workers`, `gpus_per_trial` and `finalists`.
+    """
+    for name in options:
+        if name not in OPTION_NAMES:
+            raise InputError(unknown("argument", name, [*(search.__kwdefaults__ or ()), *OPTION_NAMES]))
+    run_options = RunOptions.read(options)
+    if not isinstance(objective, Objective):
+        objective = FunctionObjective(objective, epochs_stated=epochs is not None)
+    settings, chooser = make_settings(
+        parameters, trials, strategy, budget, time, 1 if epochs is None else epochs, metric, goal, seed
+    )
+    settings = replace(
+        settings, pausable=objective.pausable, source=dict(objective.source), fingerprint=objective.fingerprint
+    )
+    script = getattr(sys.modules["__main__"], "__file__", None)
+    data = [Path(settings.source["data"])] if settings.source.get("data") else []
+    cargo = Cargo(objective, Path.cwd(), (Path(script).absolute().parent,) if script else (), tuple(data))
+    folder = new_folder() if path is None and objective.makes_models else path
+    with Study.from_settings(settings, chooser, folder, warm_start) as study, progress_display(progress) as watch:
+        run_studies([study], cargo, run_options, watch, on_result)
+    if study.path:
+        from hpsearch.report.page import write_report
+
+        write_report([study], study.path / "report.html")
+    return study

@@ -1,0 +1,144 @@
+"""A connection to Ray: to a given cluster, or to a private one that never reaches beyond loopback."""
+
+import logging
+import os
+import shutil
+import socket
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from unittest.mock import patch
+
+from hpsearch.errors import InputError
+
+_ALWAYS = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # or under `uv run` each worker builds an environment
+}
+_TOKEN = ".ray/auth_token"
+_PRIVATE = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system: listen on loopback only
+    "RAY_enable_worker_prestart": "0",  # Tune never uses the processes that Ray would start ahead
+    "RAY_prestart_worker_first_driver": "0",
+}
+
+
+@contextmanager
+def ray_session(address: str | None, log: Path) -> Iterator[bool]:
+    """Yields whether Ray is private to this run. One that the program has started already is used as it is."""
+    import ray
+    from ray._private import ray_constants
+
+    with ExitStack() as stack:
+        log.parent.mkdir(exist_ok=True)
+        stack.enter_context(_logging_to(log))
+        if ray.is_initialized():
+            yield False
+            return
+        # Ray reads these two when it is imported, which the user's program may have done long ago.
+        stack.enter_context(patch.object(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False))
+        stack.enter_context(environment(_ALWAYS))
+        if address:
+            _check_reachable(address)
+            settings, variables = {"address": address}, {}
+        else:
+            stack.enter_context(patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
+            stack.enter_context(environment(_PRIVATE))
+            # Not TMPDIR, whose path may be too long for the sockets that Ray makes in here.
+            parent = os.environ.get("RAY_TMPDIR", "/tmp")
+            scratch = stack.enter_context(tempfile.TemporaryDirectory("", "hps", parent, ignore_cleanup_errors=True))
+            with _errors_to(log):
+                variables = {"HOME": _quiet_home(Path(scratch))}
+            settings = {"address": "local", "_temp_dir": scratch}
+        stack.callback(_shut_down, log)
+        with environment(variables), _errors_to(log):
+            try:
+                ray.init(**settings, include_dashboard=False, log_to_driver=False)
+            except (ConnectionError, ray.exceptions.AuthenticationError) as error:
+                if not address:
+                    raise
+                raise InputError(
+                    f"address: cannot join the Ray cluster at {address}: {error}".splitlines()[0]
+                ) from None
+        yield not address
+
+
+@contextmanager
+def environment(variables: dict[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in variables}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+
+def _quiet_home(scratch: Path) -> str:
+    """Unless its home holds a cluster file, Ray asks cloud providers' metadata services where it is running."""
+    from ray._private.authentication.authentication_token_setup import ensure_token_if_auth_enabled
+
+    home = scratch / "home"
+    (home / ".ray").mkdir(parents=True)
+    (home / "ray_bootstrap_config.yaml").write_text("{}")
+    # A process reads its access token once, so it must outlast this folder, if there is a real home to keep it in.
+    with suppress(RuntimeError, OSError):
+        ensure_token_if_auth_enabled()
+        shutil.copy(Path.home() / _TOKEN, home / _TOKEN)
+    return str(home)
+
+
+def _check_reachable(address: str) -> None:
+    """Ray itself would try again for minutes."""
+    if address == "auto":
+        return
+    host, _, port = address.rpartition(":")
+    if not host or not port.isdigit() or int(port) > 65535:
+        raise InputError(f"address: expected `auto` or host:port, not {address!r}")
+    try:
+        socket.create_connection((host.strip("[]"), int(port)), timeout=5).close()
+    except OSError as error:
+        raise InputError(f"address: no Ray cluster answers at {address}: {error.strerror or error}") from None
+
+
+def _shut_down(log: Path) -> None:
+    import ray
+
+    with _errors_to(log):
+        ray.shutdown()
+
+
+@contextmanager
+def _logging_to(log: Path) -> Iterator[None]:
+    handler = logging.FileHandler(log)
+    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+    logger = logging.getLogger("ray")
+    with (
+        patch.object(logger, "handlers", [handler]),
+        patch.object(logger, "propagate", False),
+        patch.object(logging, "raiseExceptions", False),  # a full disk is reported where it matters
+    ):
+        try:
+            yield
+        finally:
+            with suppress(OSError):
+                handler.close()
+
+
+@contextmanager
+def _errors_to(log: Path) -> Iterator[None]:
+    """Ray's compiled parts write straight to standard error."""
+    sys.stderr.flush()
+    saved = os.dup(2)
+    try:
+        with log.open("ab") as file:
+            os.dup2(file.fileno(), 2)
+        yield
+    finally:
+        os.dup2(saved, 2)
+        os.close(saved)

@@ -1,0 +1,208 @@
+"""Runs a pool's workers on Ray Tune.
+
+Each Tune trial is one long-lived worker, and each of its steps carries out one order. Tune places the workers, signals
+the autoscaler, streams their reports and notices their deaths. Its own trial records, which grow with every trial, and
+its checkpoints, which need shared storage, stay out of the search: the study is the record.
+"""
+
+import platform
+import tempfile
+import threading
+import time
+import warnings
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import ray
+from ray import tune
+from ray.tune.search import Searcher
+
+from hpsearch.objectives.protocol import Resources
+from hpsearch.runners.messages import Order, Prepare
+from hpsearch.runners.pool import Pool
+from hpsearch.runners.session import environment
+from hpsearch.runners.shipping import Cargo, Parcel, remote_parcel
+from hpsearch.runners.sizing import Node, Sizing
+from hpsearch.runners.worker import Worker
+
+_MOST_WAITING = 64  # workers asked for that no node has room for yet
+_SETTINGS = {
+    "RAY_AIR_NEW_OUTPUT": "0",  # or it prints a table even when told to be silent
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",
+    "TUNE_GLOBAL_CHECKPOINT_S": str(10**9),
+    "TUNE_MAX_PENDING_TRIALS_PG": str(_MOST_WAITING),
+}
+
+
+class _Post:
+    """Carries a message through Tune, which would otherwise flatten it and keep it."""
+
+    def __init__(self, content: Any) -> None:
+        self._content = content
+
+    def take(self) -> Any:
+        content, self._content = self._content, None
+        return content
+
+
+class WorkerTrainable(tune.Trainable):
+    def setup(self, config: dict[str, Any]) -> None:
+        self._worker: Worker | None = None
+        self._order: Order | None = None
+        self._rest = 0.0
+
+    def assign(self, order: Order) -> None:
+        """Calls to an actor keep their order, so this arrives before the step that Tune asks for next."""
+        self._order, self._rest = order, 0.0
+
+    def step(self) -> dict[str, Any]:
+        if self._worker is None:
+            self._worker, context = Worker(), ray.get_runtime_context()
+            return {"post": _Post((context.current_actor, context.get_node_id(), platform.node()))}
+        order, self._order = self._order, None
+        if order is None:
+            self._rest = min(0.01 + 1.2 * self._rest, 0.5)  # many idle workers must not swamp the driver
+            time.sleep(self._rest)
+        return {"post": _Post(self._worker.carry_out(order))}
+
+
+class Driver(tune.Callback):
+    """Passes messages between Tune and the pool. Nothing may raise into Tune, which would skip ending the workers."""
+
+    def __init__(
+        self, pool: Pool, cargo: Cargo, parcel: Parcel, sizing: Sizing, began: float, interrupted: threading.Event
+    ) -> None:
+        self._pool, self._cargo, self._parcel, self._sizing, self._began = pool, cargo, parcel, sizing, began
+        self._asked: dict[int, float] = {}  # when each live or awaited worker was asked for
+        self._actors: dict[int, Any] = {}
+        self._hired = 0
+        self._interrupted = interrupted
+        self.error: BaseException | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {}  # Tune pickles its callbacks for a restore that is never used
+
+    def hire(self) -> dict[str, int] | None:
+        current = self._pool.current
+        if current is None or len(self._asked) >= min(self._sizing.workers, current.stage.usable_workers):
+            return None
+        worker, self._hired = self._hired, self._hired + 1
+        self._asked[worker] = time.monotonic() if self._actors else self._began
+        return {"worker": worker}
+
+    def should_stop(self) -> bool:
+        if self._interrupted.is_set() and self._pool.current:
+            self.error = KeyboardInterrupt()
+        if self.error is None and self._pool.current:
+            return False
+        while self._actors:  # Tune would wait for their epochs to end
+            ray.kill(self._actors.popitem()[1])
+        return True
+
+    def on_trial_result(self, iteration: int, trials: list[Any], trial: Any, result: dict[str, Any], **_: Any) -> None:
+        self._guarded(self._answer, trial.config["worker"], result["post"].take())
+
+    def on_trial_error(self, iteration: int, trials: list[Any], trial: Any, **_: Any) -> None:
+        worker = trial.config["worker"]
+        self._actors.pop(worker, None)
+        if self._asked.pop(worker, None) is not None:
+            self._guarded(self._pool.lose, worker, _cause_of_death(trial))
+
+    def on_step_end(self, iteration: int, trials: list[Any], **_: Any) -> None:
+        self._guarded(self._end_hung_workers)
+
+    def _end_hung_workers(self) -> None:
+        for worker in self._pool.tick():
+            del self._asked[worker]
+            ray.kill(self._actors.pop(worker))
+
+    def _answer(self, worker: int, message: Any) -> None:
+        if worker not in self._asked:
+            return
+        if worker in self._actors:
+            order = self._pool.exchange(worker, message, time.monotonic() - self._asked[worker])
+        else:
+            self._actors[worker], node, host = message
+            self._pool.join(worker, host)
+            order = self._preparation(node)
+        if order:
+            self._actors[worker].assign.remote(order)
+
+    def _preparation(self, node: str) -> Prepare:
+        resources = Resources(self._sizing.threads, self._sizing.request["GPU"])
+        if node != ray.get_runtime_context().get_node_id():
+            return Prepare(self._remote_parcel, resources, {})
+        return Prepare(self._parcel, resources, {"HOME": str(Path.home())})
+
+    @cached_property
+    def _remote_parcel(self) -> Parcel:
+        return remote_parcel(self._cargo, self._parcel)
+
+    def _guarded(self, action: Callable[..., None], *arguments: Any) -> None:
+        try:
+            if self.error is None:
+                action(*arguments)
+        except BaseException as error:
+            self.error = error
+
+
+class _Hiring(Searcher):
+    def __init__(self, driver: Driver) -> None:
+        super().__init__(metric="training_iteration", mode="max")
+        self._driver = driver
+
+    def suggest(self, trial_id: str) -> dict[str, int] | None:
+        return self._driver.hire()
+
+    def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
+        pass
+
+    def save(self, checkpoint_path: str) -> None:
+        Path(checkpoint_path).touch()
+
+
+class _Stopping(tune.Stopper):
+    def __init__(self, driver: Driver) -> None:
+        self._driver = driver
+
+    def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
+        return False
+
+    def stop_all(self) -> bool:
+        return self._driver.should_stop()
+
+
+def _cause_of_death(trial: Any) -> str:
+    text = Path(trial.error_file).read_text() if trial.error_file else ""
+    return text.rpartition("ray.exceptions.")[2].strip() or "Ray gave no reason"
+
+
+def run_pool(driver: Driver, request: Node) -> None:
+    with tempfile.TemporaryDirectory() as storage, environment(_SETTINGS), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module=r"ray\.")
+        tune.Tuner(
+            tune.with_resources(WorkerTrainable, tune.PlacementGroupFactory([request])),
+            tune_config=tune.TuneConfig(search_alg=_Hiring(driver), num_samples=-1),
+            run_config=tune.RunConfig(
+                storage_path=storage,
+                stop=_Stopping(driver),
+                callbacks=[driver],
+                checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
+                verbose=0,
+            ),
+        ).fit()
+    if driver.error:
+        raise driver.error
+
+
+def live_nodes() -> list[Node]:
+    return [node["Resources"] for node in ray.nodes() if node["Alive"]]
+
+
+def possible_nodes() -> list[Node]:
+    """The kinds of node that the autoscaler may start, if there is one."""
+    config = ray._private.state.state.get_cluster_config()
+    return [dict(group.resources) for group in config.node_group_configs if group.max_count] if config else []

@@ -1,0 +1,122 @@
+"""The worker's side: carries out orders, and turns whatever goes wrong into a report."""
+
+import fcntl
+import os
+import sys
+import tempfile
+import time
+import traceback
+from contextlib import suppress
+from pathlib import Path
+
+from threadpoolctl import threadpool_limits
+
+from hpsearch.errors import InputError
+from hpsearch.metrics import numbers_in, read_result
+from hpsearch.objectives.protocol import Objective, Setup, Training
+from hpsearch.objectives.timing import stopwatch
+from hpsearch.runners.messages import Deliver, Order, Prepare, Report, Train
+
+_MOST_OUTPUT = 2**22  # bytes for one epoch; the end is kept
+
+
+class Worker:
+    _objective: Objective
+    _setup: Setup
+
+    def __init__(self) -> None:
+        self._training: Training | None = None
+        self._output = _capture_output()
+
+    def carry_out(self, order: Order | None) -> Report:
+        report = Report()
+        try:
+            match order:
+                case Prepare():
+                    self._prepare(order)
+                case Train():
+                    self._train(order, report)
+                case Deliver():
+                    self._deliver(order, report)
+                case None:
+                    self._drop_training()
+        except (Exception, SystemExit) as error:
+            report = Report(error=_describe(error), bad_input=isinstance(error, InputError))
+            self._drop_training()
+        report.output, report.timings = self._take_output(), stopwatch.take()
+        return report
+
+    def _prepare(self, order: Prepare) -> None:
+        threads = order.resources.threads
+        os.environ.update(order.variables, OMP_NUM_THREADS=str(threads))
+        threadpool_limits(threads)  # for the libraries that are loaded already
+        self._objective = order.parcel.unpack()
+        self._objective.prepare(order.resources)
+
+    def _train(self, order: Train, report: Report) -> None:
+        began = time.perf_counter()
+        if order.setup:
+            with stopwatch.phase("checkpoints" if order.setup.state else "startup"):
+                self._drop_training()
+                self._setup, self._training = order.setup, self._objective.start(order.setup)
+        training = self._training
+        assert training
+        with stopwatch.phase("steps"):
+            result = training.step()
+        report.seconds, report.finished = time.perf_counter() - began, training.finished or result is None
+        if result is None:
+            return
+        report.result = numbers_in(result)
+        value, _ = read_result(report.result, self._setup.metric)
+        loss = value if self._setup.goal == "minimize" else -value
+        with stopwatch.phase("checkpoints"):
+            if order.snapshot_up_to is not None and loss <= order.snapshot_up_to:
+                report.snapshot = training.snapshot()
+            if order.save and not report.finished:
+                report.state = training.save()
+
+    def _deliver(self, order: Deliver, report: Report) -> None:
+        with tempfile.TemporaryDirectory() as folder, stopwatch.phase("checkpoints"):
+            self._drop_training()
+            report.result = self._objective.deliver(order.config, order.snapshot, Path(folder))
+            report.files = {file.name: file.read_bytes() for file in Path(folder).iterdir()}
+
+    def _drop_training(self) -> None:
+        training, self._training = self._training, None
+        try:
+            if training:
+                training.close()
+        except Exception:
+            traceback.print_exc()  # its results are in, and the next trial is not to blame
+
+    def _take_output(self) -> bytes:
+        for stream in (sys.stdout, sys.stderr):
+            with suppress(ValueError):  # the objective closed it
+                stream.flush()
+        size = os.fstat(self._output).st_size
+        output = os.pread(self._output, _MOST_OUTPUT, max(0, size - _MOST_OUTPUT))
+        if output:
+            os.ftruncate(self._output, 0)
+        return output
+
+
+def _capture_output() -> int:
+    """Send this process's output, and its libraries' and children's, to a nameless file."""
+    with tempfile.TemporaryFile() as file:
+        descriptor = os.dup(file.fileno())
+    fcntl.fcntl(descriptor, fcntl.F_SETFL, os.O_APPEND)
+    os.dup2(descriptor, 1)
+    os.dup2(descriptor, 2)
+    return descriptor
+
+
+def _describe(error: BaseException) -> str:
+    if isinstance(error, InputError):
+        return str(error)
+    headline = f"{type(error).__name__}: {error}".splitlines()[0]
+    own_files = (str(Path(__file__).parent), str(Path(__file__).parents[1] / "objectives"))
+    frames = error.__traceback__
+    while frames and frames.tb_frame.f_code.co_filename.startswith(own_files):
+        frames = frames.tb_next
+    details = "".join(traceback.format_exception(type(error), error, frames))
+    return f"{headline[:500]}\n{details[-20_000:].removeprefix(headline).strip()}".strip()

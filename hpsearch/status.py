@@ -1,0 +1,105 @@
+"""Where a study stands, as plain data and in words."""
+
+from collections import Counter
+from dataclasses import asdict
+from typing import Any
+
+from hpsearch.history import State
+from hpsearch.record import Record
+from hpsearch.values import Config, label
+
+PHASES = ("steps", "startup", "tracing", "data", "checkpoints", "idle")
+
+
+def status_of(record: Record) -> dict[str, Any]:
+    """What `hpsearch status --json` prints."""
+    settings, history, outcome = record.settings, record.history, record.outcome
+    counts = Counter(trial.state for trial in record.trials)
+    # A run from the command line still has its winner to choose once the search itself has stopped.
+    complete = record.stop_reason and (outcome or "workdir" not in settings.source or not history.leader)
+    return {
+        "path": record.path and str(record.path),
+        "state": "finished" if complete else "running" if record.live else "interrupted",
+        "stop_reason": record.stop_reason,
+        "strategy": settings.strategy,
+        "metric": settings.metric,
+        "goal": settings.goal,
+        "budget": settings.budget,
+        "time": settings.time,
+        "epochs": settings.epochs,
+        "epochs_spent": history.spent,
+        "seconds": history.elapsed,
+        "trials": len(record.trials),
+        "states": {state.value: counts[state] for state in State},
+        "best": record.best and asdict(record.best),
+        "winner": outcome and {name: value for name, value in outcome.items() if name != "test"},
+        **({"test_accuracy": None} if "image_size" in settings.source else {}),
+        **(outcome["test"] if outcome else {}),
+        "worker_seconds": {phase: record.timings[phase] for phase in PHASES if phase in record.timings},
+        "failures": _failures(record),
+        "versions": record.facts.get("versions"),
+    }
+
+
+def _failures(record: Record) -> list[dict[str, Any]]:
+    """Grouped by the first line of their cause, the commonest first."""
+    groups: dict[str, dict[str, Any]] = {}
+    for trial in record.trials:
+        if trial.state is State.FAILED:
+            headline, _, details = (trial.cause or "").partition("\n")
+            group = groups.setdefault(headline, {"cause": headline, "traceback": details, "trials": []})
+            group["trials"].append(trial.number)
+    return sorted(groups.values(), key=lambda group: -len(group["trials"]))
+
+
+def result_lines(record: Record) -> list[str]:
+    """The best score, the winner and its settings."""
+    best, outcome, metric = record.best, record.outcome, record.settings.metric or "value"
+    if best is None:
+        return ["No trial has a score yet."]
+    at_epoch = f", epoch {best.epoch}" if record.settings.epochs > 1 else ""
+    lines = [f"Best {metric}: {best.value:.4g} (trial {best.trial}{at_epoch})"]
+    if outcome and outcome["finalists"]:
+        finalists, epochs = outcome["finalists"], outcome["finalist_epochs"]
+        seeds = counted(len(finalists[0]["values"]), "fresh seed")
+        cost = f"{counted(epochs, 'epoch')}, {epochs / record.history.spent:.0%} of the search"
+        lines.append(
+            f"Winner: trial {outcome['trial']}, with a mean {metric} of {outcome['value']:.4g} on {seeds} "
+            f"(retraining {counted(len(finalists), 'finalist')} took {cost})"
+        )
+    test = outcome["test"] if outcome else {}
+    if "test_accuracy_low" in test:
+        interval = f"95% interval {test['test_accuracy_low']:.1%} to {test['test_accuracy_high']:.1%}"
+        images = counted(int(test["test_images"]), "unseen image")
+        lines.append(f"Test accuracy: {test['test_accuracy']:.1%} on {images} ({interval})")
+    elif test:
+        lines.append("Test scores: " + ", ".join(f"{name} {value:.4g}" for name, value in test.items()))
+    return [*lines, f"Settings: {searched_settings(record, outcome['config'] if outcome else best.config)}"]
+
+
+def searched_settings(record: Record, config: Config) -> str:
+    """Leaves out what is the same for all trials, unless that is everything."""
+    parameters = record.history.space.parameters
+    varied = {
+        name: value
+        for name, value in config.items()
+        if name not in parameters or parameters[name].domain.size > 1 or value not in parameters[name].domain
+    }
+    shown = {name: f"{value:.4g}" if isinstance(value, float) else label(value) for name, value in config.items()}
+    return ", ".join(f"{name}={shown[name]}" for name in varied or config)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def span(seconds: float) -> str:
+    minutes, hours = int(seconds // 60), int(seconds // 3600)
+    if hours:
+        return f"{hours}h {minutes % 60:02}m"
+    return f"{minutes}m {int(seconds % 60):02}s" if minutes else f"{seconds:.0f}s"
+
+
+def printable(text: str) -> str:
+    """Users' text must not steer the terminal."""
+    return "".join(each if each.isprintable() or each in "\n\t" else repr(each)[1:-1] for each in text)
