@@ -29,7 +29,7 @@ DEFAULTS: Config = {
 }
 REAL = frozenset({"dropout", "learning_rate", "momentum", "l1", "l2"})
 METRICS = ("loss", "accuracy", "val_loss", "val_accuracy", "learning_rate", "weights")
-DEFAULT_BUDGET = 16
+DEFAULT_BUDGET = 15
 
 _NAMES = {
     "activation": ("relu", "leaky_relu", "prelu", "elu", "selu", "sigmoid", "tanh"),
@@ -90,19 +90,21 @@ def check(name: str, value: Any) -> None:
 def default_space(gpu: bool) -> dict[str, Any]:
     """What is searched when a study lists no parameters, in the form of a study file."""
     space: dict[str, dict[str, Any]] = {
-        "depth": {"values": [11, 13, 16, 19] if gpu else [11, 13]},
         "filters": {"values": [16, 32, 64] if gpu else [8, 16]},
+        "dense": {"values": [128, 512] if gpu else [128, 256]},
         "activation": {"values": ["relu", "elu"]},
-        "optimizer": {"values": ["adam", "nesterov"]},
+        "optimizer": {"values": ["adam", "rmsprop", "sgd"]},
         "learning_rate": {"min": 3e-4, "max": 3e-2, "log": True},
-        "batch_size": {"values": [64, 128, 256] if gpu else [32, 64, 128]},
+        "batch_size": {"values": [64, 128]},
         "dropout": {"min": 0.0, "max": 0.5},
         "augmentation": {"values": ["none", "light"]},
     }
+    if gpu:  # in the few epochs that a CPU affords, depth costs more than it gains
+        space = {"depth": {"values": [11, 13, 16, 19]}} | space
     return {name: values | {"default": DEFAULTS[name]} for name, values in space.items()}
 
 
 def default_epochs(train_images: int, gpu: bool) -> int:
     """Epochs of a full training: small sets need more of them, and can afford more."""
-    shown, fewest, most = (1_500_000, 30, 100) if gpu else (63_000, 9, 40)
+    shown, fewest, most = (300_000, 30, 100) if gpu else (42_000, 6, 60)
     return min(most, max(fewest, round(shown / train_images)))
