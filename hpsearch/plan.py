@@ -69,8 +69,9 @@ def read_plan(file: Path | None, overrides: Mapping[str, Any]) -> Plan:
         source["image_size"] = images.size
         if "epochs" not in spec:
             settings = replace(settings, epochs=default_epochs(images.counts["train"], bool(options.gpus_per_trial)))
-    objective = cargo.objective
-    settings = replace(settings, source=source, pausable=objective.pausable, fingerprint=images and images.fingerprint)
+    settings = replace(
+        settings, source=source, pausable=cargo.objective.pausable, fingerprint=cargo.objective.fingerprint
+    )
     return Plan(settings, strategy, cargo, options, images, notes + (images.notes if images else []), warm_start)
 
 
@@ -99,7 +100,7 @@ def plan_to_resume(folder: Path, overrides: Mapping[str, Any]) -> Plan:
     _, strategy = make_strategy(_followed(file, source["folder"], folder) + colon + name if colon else name)
     cargo, images = load_cargo(source)
     settings = replace(
-        settings, source=source, pausable=cargo.objective.pausable, fingerprint=images and images.fingerprint
+        settings, source=source, pausable=cargo.objective.pausable, fingerprint=cargo.objective.fingerprint
     )
     return Plan(settings, strategy, cargo, options, images, notes)
 

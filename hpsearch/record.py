@@ -13,7 +13,7 @@ from hpsearch.lock import is_claimed
 from hpsearch.parameters import read_space
 from hpsearch.settings import Settings
 from hpsearch.store import Store
-from hpsearch.values import Config, loads
+from hpsearch.values import Config
 
 
 @dataclass(frozen=True)
@@ -35,10 +35,7 @@ class Record:
             self.facts = store.facts()  # settings, versions, created, stop_reason, outcome, earlier
             self.settings = Settings(**self.facts["settings"])
             self.history = history = new_history(self.settings, self.facts.get("earlier"))
-            trials = [
-                Trial(**row | {"config": loads(row["config"]), "state": State(row["state"])}, sign=history.sign)
-                for row in store.trials()
-            ]
+            trials = [Trial(**row, sign=history.sign) for row in store.trials()]
             for number, value, seconds in store.curves():
                 trials[number].add_epoch(math.nan if value is None else value, seconds)
             for trial in trials:

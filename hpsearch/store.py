@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 from hpsearch.errors import InputError, SearchError
-from hpsearch.history import Trial
+from hpsearch.history import State, Trial
 from hpsearch.values import dumps, loads
 
 FILE = "study.db"
@@ -164,7 +164,9 @@ class Store:
     def trials(self) -> Iterator[dict[str, Any]]:
         cursor = self._db.execute("SELECT * FROM trials ORDER BY number")
         names = [column[0] for column in cursor.description]
-        return (dict(zip(names, row, strict=True)) for row in cursor)
+        for row in cursor:
+            fields = dict(zip(names, row, strict=True))
+            yield fields | {"config": loads(fields["config"]), "state": State(fields["state"])}
 
     def curves(self) -> Iterator[tuple[int, float | None, float]]:
         return self._db.execute("SELECT trial, value, seconds FROM epochs WHERE NOT repeat ORDER BY rowid")

@@ -1,7 +1,7 @@
 """Matches workers with the current stage's work. It knows nothing of Ray, which only carries its messages."""
 
 import time
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -35,7 +35,7 @@ class Pool:
     def __init__(self, work: Iterator[Assignment], epoch_timeout: float | None, watch: Watcher | None) -> None:
         self._work, self._epoch_timeout, self._watch = work, epoch_timeout, watch
         self._seats: dict[int, _Seat] = {}
-        self._timings: Counter[str] = Counter()
+        self._timings: defaultdict[str, float] = defaultdict(float)
         self._booked_at = time.monotonic()
         self._failed_starts = 0
         self.current = next(work, None)  # None once all is done
@@ -53,7 +53,8 @@ class Pool:
         if seat is None or self.current is None:
             return None
         if seat.ready:
-            self._timings.update(report.timings)
+            for phase, seconds in report.timings.items():
+                self._timings[phase] += seconds
         else:
             self._timings["startup"] += waited
             self._welcome(seat, report)
@@ -92,7 +93,7 @@ class Pool:
     def book(self) -> None:
         if self.current and self._timings:
             self.current.study.add_timings(self._timings)
-        self._timings, self._booked_at = Counter(), time.monotonic()
+        self._timings, self._booked_at = defaultdict(float), time.monotonic()
 
     def _welcome(self, seat: _Seat, report: Report) -> None:
         if report.error is not None:

@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 from unittest.mock import patch
 
 from hpsearch.errors import InputError
@@ -40,6 +41,7 @@ def ray_session(address: str | None, log: Path) -> Iterator[bool]:
         # Ray reads these two when it is imported, which the user's program may have done long ago.
         stack.enter_context(patch.object(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False))
         stack.enter_context(environment(_ALWAYS))
+        settings: dict[str, Any]
         if address:
             _check_reachable(address)
             settings, variables = {"address": address}, {}

@@ -1,0 +1,108 @@
+"""The command under faults, with real processes."""
+
+import json
+import os
+import re
+import runpy
+import shutil
+import signal
+import subprocess
+import sys
+import time
+import uuid
+from pathlib import Path
+
+import pytest
+
+from hpsearch import Study
+
+soak = runpy.run_path(str(Path(__file__).parents[2] / "experiments" / "faults" / "soak.py"))
+HPSEARCH = str(Path(sys.executable).with_name("hpsearch"))
+
+
+def in_namespaces(kinds, script, **options):
+    if subprocess.run(["unshare", "-r", *kinds, "true"], capture_output=True).returncode:
+        pytest.skip("this system does not allow namespaces")
+    return subprocess.run(["unshare", "-r", *kinds, "sh", "-ec", script], capture_output=True, text=True, **options)
+
+
+def test_a_killed_driver_resumes_to_the_result_of_an_unbroken_run(tmp_path):
+    assert soak["soak"]("auto", 2, tmp_path) == 2
+
+
+@pytest.mark.parametrize("signals", [[signal.SIGINT, signal.SIGINT], [signal.SIGTERM]], ids=["ctrl-c twice", "sigterm"])
+def test_a_live_study_is_read_refused_to_a_second_writer_and_interrupted(cli, tmp_path, signals):
+    (tmp_path / "study.yaml").write_text(soak["STUDY"] + "budget: 1000\n")
+    mark = uuid.uuid4().hex
+    driver = subprocess.Popen(
+        [HPSEARCH, "run", "study.yaml", "--out", "my study"],
+        cwd=tmp_path,
+        env=os.environ | {"SOAK_MARK": mark, "SOAK_PAUSE": "0.1"},
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        text=True,
+        process_group=0,
+    )
+    try:
+        while not soak["spent"](tmp_path / "my study"):
+            assert driver.poll() is None
+            time.sleep(0.1)
+        assert json.loads(cli("status", "my study", "--json").stdout)["state"] == "running"
+        assert "in use" in cli("resume", "my study", status=2).stderr
+        assert "already holds a study" in cli("run", "study.yaml", "--out", "my study", status=2).stderr
+        cli("export", "my study", "trials.csv")
+    finally:
+        for number in signals:
+            (os.killpg if number == signal.SIGINT else os.kill)(driver.pid, number)
+            time.sleep(0.2)
+        words = driver.communicate(timeout=60)[1]
+    assert (driver.returncode, words.count("\n")) == (130, 1), words
+    assert words.endswith("hpsearch resume 'my study'\n")
+    assert not soak["left_behind"](mark)
+    assert json.loads(cli("status", "my study", "--json").stdout)["state"] == "interrupted"
+
+
+def test_a_full_disk_stops_the_search_clearly_and_it_resumes_with_room(tmp_path):
+    (tmp_path / "train.py").write_text(
+        "def run(config, checkpoint):\n"
+        "    for epoch in range(checkpoint.epoch, 9):\n"
+        "        checkpoint.state = bytes(200_000)\n"
+        "        yield config['x'] - epoch\n"
+    )
+    (tmp_path / "study.yaml").write_text(
+        "{objective: train.py:run, goal: minimize, strategy: asha, budget: 6, epochs: 9, parameters: {x: {min: 1, max: 999}}}"
+    )
+    script = f"""
+        mkdir disk; mount -t tmpfs -o size=2m none disk
+        {HPSEARCH} run study.yaml --out disk/study || echo "status $?"
+        mount -o remount,size=50m disk
+        {HPSEARCH} resume disk/study; cp -r disk/study copied
+    """
+    done = in_namespaces(["-m"], script, cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert "status 1" in done.stdout
+    assert re.fullmatch(
+        r"error: .*(No space left|disk is full).*\nOnce mended: hpsearch resume disk/study\n", done.stderr
+    )
+    study = Study.open(tmp_path / "copied")
+    assert study.history.spent == sum(trial.reached for trial in study.trials) == 54
+
+
+@pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
+def test_a_local_search_opens_no_socket_beyond_loopback(tmp_path):
+    """Even when the program has imported Ray first, on a host with an outward address and a default route."""
+    (tmp_path / "script.py").write_text(
+        "from ray import tune\nimport hpsearch, time\n"
+        "study = hpsearch.search(lambda c: time.sleep(1) or c['x'], {'x': tune.uniform(0, 1)}, goal='minimize', budget=4)\n"
+        "print(len(study.trials), 'trials')\n"
+    )
+    script = f"""
+        ip link set lo up; ip link add out type veth peer name nowhere
+        ip address add 192.0.2.1/24 dev out; ip link set out up; ip link set nowhere up; ip route add default dev out
+        strace -f --seccomp-bpf -qq -e trace=bind,connect,sendto,sendmsg,sendmmsg -o calls {sys.executable} script.py
+    """
+    done = in_namespaces(["-n"], script, cwd=tmp_path)
+    assert (done.stdout.splitlines()[-1:], done.stderr) == (["4 trials"], "")
+    addresses = set(re.findall(r'(?:inet_addr\(|inet_pton\(AF_INET6, )"([^"]+)"', (tmp_path / "calls").read_text()))
+    assert addresses
+    assert addresses <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
