@@ -27,6 +27,12 @@ __all__ = [
 
 # These bring heavy libraries with them, so they load on first use.
 _LAZY = {
+    "Analysis": "hpsearch.analysis.study",
+    "compare_by_replay": "hpsearch.comparison.contest",
+    "export_optuna": "hpsearch.optuna_storage.exporting",
+    "figures": "hpsearch.report.charts",
+    "import_optuna": "hpsearch.optuna_storage.importing",
+    "write_report": "hpsearch.report.page",
     "search": "hpsearch.runners.search",
     "KerasObjective": "hpsearch.objectives.keras_model",
 }

@@ -81,10 +81,11 @@ def _what_mattered(study: Analysis) -> str:
     if len(table) > 1 and table.high[1] >= first.low:
         text += f" Its lead over {table.parameter[1]} is within the uncertainty."
     values = study.effects[(study.effects.parameter == first.parameter) & (study.effects.trials >= 2)]
-    if len(values) > 1:
+    interacts = len(study.interactions) and study.interactions.share[0] >= 0.05
+    if len(values) > 1 and not (interacts and first.parameter in study.pair_names):
         best = values["values"][values.standing.idxmax()]
         text += f" Trials did best with {first.parameter} {'from' if ' to ' in best else 'at'} {best}."
-    if len(study.interactions) and study.interactions.share[0] >= 0.05:
+    if interacts:
         text += f" The effect of {study.pair_names[0]} depends on {study.pair_names[1]}."
     if (study.trials.state == "paused").mean() > 0.5:
         text += " Most trials were stopped early, so this is mostly about the first epochs."
@@ -118,13 +119,22 @@ def _more_budget(study: Analysis) -> str:
     if then == now:
         found = progress.epochs.iloc[progress.best.tolist().index(now)] / history.spent
         return f"Unlikely to help much: the best score came {found:.0%} of the way in, and nothing has beaten it since."
-    # A gain counts if it is large beside the best's lead over a typical full training, and beside the seeds' noise.
+    # A gain counts if it is large beside the best's lead over a typical full training, and beside the noise.
     whole = [trial.loss for trial in study.ranking if is_whole(trial)] or [history.sign * then]
-    enough = max(0.1 * abs(float(np.median(whole)) - history.sign * now), study.finalists.deviation.mean())
+    enough = max(0.1 * abs(float(np.median(whole)) - history.sign * now), _noise(study))
     change = "the second half of the search took the best score from {} to {}".format(*apart(then, now))
     return (
         f"Likely to help: {change}." if abs(now - then) > enough else f"Unlikely to help much: {change}, a small gain."
     )
+
+
+def _noise(study: Analysis) -> float:
+    """A score's standard deviation: between seeds if that is known, or else between the winner's late epochs."""
+    if study.finalists.deviation.notna().any():
+        return study.finalists.deviation.mean()
+    late = study.winner.values[study.winner.reached // 2 :] if study.winner else []
+    wiggles = np.diff([value for value in late if np.isfinite(value)], 2)  # the second difference removes the trend
+    return float(np.median(np.abs(wiggles))) / (0.6745 * 6**0.5) if len(wiggles) >= 2 else 0.0
 
 
 def _more_epochs(study: Analysis) -> str:

@@ -2,21 +2,27 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from hpsearch.analysis import together
 from hpsearch.analysis.study import Analysis, Source, analyse
+from hpsearch.comparison.verdict import Comparison
 from hpsearch.report import classes, course, influence
+from hpsearch.report.comparison import comparison_charts
 from hpsearch.report.style import SERIES, Chart, ScoreAxis, named_axis, text
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
 
-def figures(*studies: Source, trial: int | None = None) -> dict[str, "Figure"]:
-    """Every figure in the report on these studies, by name."""
-    analyses = analyse(studies, trial)
-    charts = study_charts(analyses[0]) if len(analyses) == 1 else shared_charts(analyses)
+def figures(*studies: Source | Comparison, trial: int | None = None) -> dict[str, "Figure"]:
+    """Every figure in the report on a study, on several, or on a comparison, by name."""
+    match studies:
+        case [Comparison() as comparison]:
+            charts = comparison_charts(comparison)
+        case _:
+            analyses = analyse(cast(Sequence[Source], studies), trial)
+            charts = study_charts(analyses[0]) if len(analyses) == 1 else shared_charts(analyses)
     return {name: chart.figure() for name, chart in charts.items()}
 
 

@@ -37,6 +37,9 @@ def progress(studies: Sequence[Analysis], against: str) -> Chart:
     if against == "seconds":
         unit, size = time_unit(max(study.history.elapsed for study in studies))
     scale = ScoreAxis(np.concatenate([study.progress.best for study in studies]), first.history.sign, first.metric)
+    # The first steep climb would flatten all that follows.
+    early = [study.progress.best[study.progress.epochs <= study.history.spent / 10].tail(1) for study in studies]
+    scale.cut_at(scale.sign * (scale.sign * pd.concat(early)).max())
     traces = [
         line(study.progress[against] / size, study.progress.best, study.name, SERIES[place % len(SERIES)], 2.5, "hv")
         for place, study in enumerate(studies)

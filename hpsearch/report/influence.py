@@ -65,7 +65,8 @@ def pair(study: Analysis) -> Chart | None:
         notes[row][column] = f"{count(cell.trials, 'trial')}; best finished: {number(cell.best)}"
     cells = heatmap(shares, notes) | {"texttemplate": "%{z:.0%}"}
     why = "The pair that interacts most" if len(study.interactions) else "No pair interacts; these two mattered most"
-    x, y = named_axis(columns, first, 18), named_axis(rows, second, 18)
+    x, y = named_axis(columns, first), named_axis(rows, second)
+    x["ticktext"] = [label.replace(" to ", " to<br>") for label in x["ticktext"]]
     return Chart("Strongest pair", [cells], x, y, f"{why}. Mean standing of the trials in each cell.", height=300)
 
 
@@ -77,7 +78,9 @@ def heatmap(shares: np.ndarray, notes: list[list[str]]) -> Spec:
 
 def effect(study: Analysis, name: str) -> Chart:
     domain, positions = study.parameters[name].domain, study.positions(name)
-    table = study.effects[(study.effects.parameter == name) & (study.effects.finished >= 2)]
+    by_standing = study.stops_early  # scores after unequal training do not belong on one scale
+    table = study.effects[study.effects.parameter == name]
+    table = table[table["trials" if by_standing else "finished"] >= 2]
     groups, scale = study.groups(name), score_axis(study)
     if isinstance(domain, Range) and not groups.exact:
         values = [trial.config.get(name) for trial in study.history.trials]
@@ -88,11 +91,14 @@ def effect(study: Analysis, name: str) -> Chart:
         x = np.where(groups.codes < 0, math.nan, groups.codes + jitter)
         centres = [groups.labels.index(label) for label in table["values"]]
         x_axis = named_axis(groups.labels, length=14, range=[-0.5, len(groups.labels) - 0.5])
-    medians = line(centres, scale.pinned(table["median"]), "median", INK, 1.5, hoverinfo="skip")
+    typical = table.standing if by_standing else scale.pinned(table["median"])
+    medians = line(centres, typical, "typical", INK, 1.5, hoverinfo="skip")
     if not domain.ordered or len(centres) == 1:
         medians |= {"mode": "markers", "marker": {"symbol": "line-ew", "size": 26, "line": {"color": INK, "width": 2}}}
-    *others, winner = marks(study, x, 6) or [medians]
-    return Chart(name, [*others, medians, winner], x_axis, scale.axis(False), height=220, layout={"showlegend": False})
+    *others, winner = marks(study, x, 6, by_standing) or [medians]
+    y_axis = axis("standing", tickformat=".0%", range=[-0.05, 1.08]) if by_standing else scale.axis()
+    layout = {"showlegend": False, "margin": {"l": 10, "r": 10, "t": 6, "b": 10}}
+    return Chart(name, [*others, medians, winner], x_axis, y_axis, height=210, layout=layout)
 
 
 def parallel(study: Analysis) -> Chart | None:

@@ -12,9 +12,11 @@ from hpsearch.analysis import frames, together, wording
 from hpsearch.analysis.findings import findings
 from hpsearch.analysis.study import Analysis, Source, analyse
 from hpsearch.atomic import replacing
+from hpsearch.comparison.verdict import Comparison
 from hpsearch.errors import InputError
 from hpsearch.report.charts import shared_charts, study_charts
 from hpsearch.report.classes import gallery
+from hpsearch.report.comparison import comparison_charts, table_caption, verdict_table
 from hpsearch.report.scatter import sampling_note
 from hpsearch.report.style import STATES, Chart, numbers
 from hpsearch.values import is_number
@@ -22,16 +24,16 @@ from hpsearch.values import is_number
 _MOST_CELLS = 400_000  # of the table of trials; this keeps a page under 15 MB
 
 
-def write_report(studies: Source | Sequence[Source], path: str | Path, trial: int | None = None) -> None:
-    """One study's report, or several studies side by side. The file needs nothing else to open."""
-    analyses = analyse([studies] if isinstance(studies, Source) else studies, trial)
-    write_page(report_page(analyses), path)
-
-
-def write_page(page: str, path: str | Path) -> None:
+def write_report(studies: Source | Sequence[Source] | Comparison, path: str | Path, trial: int | None = None) -> None:
+    """One study's report, several studies side by side, or a comparison. The file needs nothing else to open."""
     path = Path(path).expanduser()
     if path.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"cannot write a report to {path}: its name must end in .html")
+    if isinstance(studies, Comparison):
+        table, caption = verdict_table(studies), table_caption(studies)
+        page = render("comparison.html", comparison_charts(studies), comparison=studies, table=table, caption=caption)
+    else:
+        page = report_page(analyse([studies] if isinstance(studies, Source) else studies, trial))
     with replacing(path) as draft:
         draft.write_text(page, encoding="utf-8", errors="replace")
 

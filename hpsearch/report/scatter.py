@@ -27,8 +27,8 @@ def sampling_note(study: Analysis, most: int = _MOST_MARKS) -> str:
     return f" Of {len(study.ranking):,} trials, the best {most // 10} and {most - most // 10} at random are drawn."
 
 
-def marks(study: Analysis, x: Any, size: int = 7) -> list[Spec]:
-    """Score against `x`, which has an entry for every trial."""
+def marks(study: Analysis, x: Any, size: int = 7, by_standing: bool = False) -> list[Spec]:
+    """Score, or standing, against `x`, which has an entry for every trial."""
     x, scale, traces = np.asarray(x, float), score_axis(study), []
     values, states, shown = study.trials.value.to_numpy(), study.trials.state.to_numpy(), drawn(study)
     groups = [(shown[states[shown] == state], *look, size) for state, look in STATES.items()]
@@ -38,7 +38,7 @@ def marks(study: Analysis, x: Any, size: int = 7) -> list[Spec]:
         if not len(rows := rows[np.isfinite(x[rows])]):
             continue
         arrow = ("triangle-up" if scale.sign == 1 else "triangle-down") + ("-open" if "open" in symbol else "")
-        beyond = scale.beyond(values[rows])
+        beyond = scale.beyond(values[rows]) & (not by_standing)
         symbols = np.where(beyond, arrow, symbol).tolist() if beyond.any() else symbol
         traces.append(
             {
@@ -46,7 +46,7 @@ def marks(study: Analysis, x: Any, size: int = 7) -> list[Spec]:
                 "mode": "markers",
                 "name": name,
                 "x": numbers(x[rows]),
-                "y": scale.pinned(values[rows]),
+                "y": numbers(study.standing.standing[rows]) if by_standing else scale.pinned(values[rows]),
                 "customdata": list(zip(rows.tolist(), numbers(values[rows]), strict=True)),
                 "hovertemplate": "trial %{customdata[0]}: %{customdata[1]:.5~g}",
                 "marker": {"color": colour, "symbol": symbols, "size": width, "opacity": 1 if width > size else 0.75},

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 Spec = dict[str, Any]
 
 INK, MUTED, GRID = "#1c2733", "#5d6b7a", "#e8ecf0"
-TEAL, AMBER, GREY, RED, VIOLET = "#12788c", "#e08a12", "#a9b4bf", "#c4453c", "#7a5fb5"
+TEAL, AMBER, GREY, RED, VIOLET = "#12788c", "#e08a12", "#96a3b0", "#c4453c", "#7a5fb5"
 SERIES = (TEAL, AMBER, VIOLET, RED, "#4c9a52", "#3d6fc4", "#b5559b", "#8a6d3b")
 SHADES = [[0, "#f3f8f9"], [0.5, "#8fc6cf"], [1, "#0b5a6b"]]
 
@@ -87,8 +87,15 @@ class ScoreAxis:
     def pinned(self, values: Any) -> list[float | None]:
         return numbers(np.where(self.beyond(values), self.limit, values))
 
-    def axis(self, titled: bool = True, fixed: bool = False) -> Spec:
-        spec = axis(self.title if titled else "", self.ends if self.log else None)
+    def cut_at(self, score: float) -> "ScoreAxis":
+        """Leave off what is worse than this, unless nothing is better."""
+        if len(self.ends) and math.isfinite(score) and self.sign * score > self.sign * self.ends[0]:
+            self.limit = self.ends[1] = score
+            self.log = self.sign == 1 and 0 < self.ends[0] < score / 20
+        return self
+
+    def axis(self, fixed: bool = False) -> Spec:
+        spec = axis(self.title, self.ends if self.log else None)
         if fixed and math.isfinite(self.limit):
             low, high = sorted(np.log10(self.ends) if self.log else self.ends)
             spec["range"] = [float(low - (high - low) * 0.04), float(high + (high - low) * 0.04)]
@@ -107,7 +114,7 @@ def numbers(values: Any) -> list[float | None]:
 
 def axis(title: str, log_over: Any = None, **more: Any) -> Spec:
     """`log_over` makes it logarithmic, with ticks for these values' range."""
-    spec: Spec = {"title": {"text": text(title, 40), "standoff": 8}}
+    spec: Spec = {"title": {"text": text(title, 40), "standoff": 8, "font": {"size": 12}}} if title else {}
     if log_over is not None:
         ticks = log_ticks(np.nanmin(log_over), np.nanmax(log_over))
         spec |= {"type": "log", "tickvals": ticks, "ticktext": list(map(number, ticks))}

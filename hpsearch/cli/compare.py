@@ -1,0 +1,101 @@
+"""`compare`."""
+
+import shlex
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from hpsearch.cli import options as o
+from hpsearch.cli.status import say
+from hpsearch.errors import InputError
+from hpsearch.opening import new_folder
+from hpsearch.store import FILE
+
+if TYPE_CHECKING:
+    from hpsearch.comparison.verdict import Comparison
+
+_TRAINING_ONLY = ("data", "epochs", "cpus_per_trial", "gpus_per_trial", "address")
+
+
+def compare(
+    file: Annotated[Path | None, typer.Argument(metavar="[STUDY.yaml]", help="What to search, by training.")] = None,
+    replay: Annotated[
+        Path | None, typer.Option(metavar="DIR|TABLE.yaml", help="Search these recorded curves instead.")
+    ] = None,
+    strategies: Annotated[
+        str | None, typer.Option(metavar="a,b,c", help="By default grid, random, bayes, asha, auto and any manual.")
+    ] = None,
+    seeds: Annotated[int | None, typer.Option(metavar="N", help="Searches of each; 5, or 50 in replay.")] = None,
+    budget: o.Budget = None,
+    baseline: Annotated[str | None, typer.Option(help="What speed-ups are over; by default random.")] = None,
+    target: Annotated[float | None, typer.Option(help="A score to reach; by default the baseline's median.")] = None,
+    data: o.Data = None,
+    epochs: o.Epochs = None,
+    seed: o.Seed = None,
+    workers: o.Workers = None,
+    cpus_per_trial: o.CpusPerTrial = None,
+    gpus_per_trial: o.GpusPerTrial = None,
+    address: o.Address = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="By default a new folder. Give it again to resume.")
+    ] = None,
+) -> None:
+    """Find out which strategy pays, at equal cost over several seeds."""
+    given = dict(locals())
+    from hpsearch.comparison.contest import compare_by_replay
+
+    if out and ((out / FILE).exists() or out.is_file()):
+        raise InputError(
+            f"--out: {out} is {'a file' if out.is_file() else 'a study'}; name a folder for the comparison"
+        )
+    names = None if strategies is None else [name.strip() for name in strategies.split(",") if name.strip()]
+    contest: dict[str, Any] = {"strategies": names, "baseline": baseline, "target": target}
+    contest |= {} if seeds is None else {"seeds": seeds}
+    if replay is None:
+        comparison, out = _train(file, given, contest, out)
+    else:
+        for key in ("file", *_TRAINING_ONLY):
+            if given[key] is not None:
+                what = "study file" if key == "file" else f"--{key.replace('_', '-')}"
+                raise InputError(f"--replay trains nothing, so it takes no {what}")
+        workers = 1 if workers is None else workers
+        comparison = compare_by_replay(replay, budget=budget, workers=workers, seed=seed or 0, **contest)
+    _deliver(comparison, out or new_folder())
+
+
+def _train(
+    file: Path | None, given: dict[str, Any], contest: dict[str, Any], out: Path | None
+) -> tuple["Comparison", Path]:
+    from hpsearch.comparison.contest import compare_by_training
+    from hpsearch.plan import KEYS, read_plan
+    from hpsearch.runners.progress import progress_display
+
+    # Every search names its own strategy. This one only keeps the file's from deciding the space and the budget.
+    plan = read_plan(file, {key: value for key, value in given.items() if key in KEYS} | {"strategy": "random"})
+    folder = out or new_folder()
+    say(*plan.notes)
+    try:
+        with progress_display(sys.stdout.isatty()) as watch:
+            return compare_by_training(plan, folder, watch=watch, tell=say, **contest), folder
+    except KeyboardInterrupt:
+        command = shlex.join(["hpsearch", *sys.argv[1:], *([] if out else ["--out", str(folder)])])
+        say(f"Interrupted. Every finished epoch is kept. Go on with: {command}", error=True)
+        raise
+    finally:
+        if not out and not any(folder.iterdir()):
+            folder.rmdir()
+
+
+def _deliver(comparison: "Comparison", folder: Path) -> None:
+    from hpsearch.analysis.spreadsheet import write_csv
+    from hpsearch.report.comparison import table_caption, verdict_table
+    from hpsearch.report.page import write_report
+
+    table = verdict_table(comparison).to_string(index=False)
+    say("", comparison.about, "", table, "", table_caption(comparison), "", *comparison.findings.values())
+    write_report(comparison, folder / "report.html")
+    write_csv(comparison.verdict, folder / "verdict.csv")
+    write_csv(comparison.runs, folder / "runs.csv")
+    say(f"Files: {', '.join(str(folder / name) for name in ('report.html', 'verdict.csv', 'runs.csv'))}")

@@ -1,0 +1,177 @@
+"""Runs every strategy on every seed, by replay or by training."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
+
+import numpy as np
+from joblib import Parallel, cpu_count, delayed
+
+from hpsearch.analysis.study import Source
+from hpsearch.comparison.recorded import Recorded, load_recorded
+from hpsearch.comparison.verdict import Comparison, Run, run_of
+from hpsearch.errors import InputError, unknown
+from hpsearch.parameters import read_space
+from hpsearch.runners.replay import replay
+from hpsearch.settings import Settings, whole_number
+from hpsearch.status import counted
+from hpsearch.strategies import make_strategy
+from hpsearch.study import Study
+from hpsearch.values import Config
+
+if TYPE_CHECKING:
+    from hpsearch.plan import Plan
+    from hpsearch.runners.pool import Watcher
+
+DEFAULT_STRATEGIES = ("grid", "random", "bayes", "asha", "auto")
+_COPY_SEEDS = 1_000_000  # a strategy that is listed again gets seeds this much higher
+_WORTH_A_PROCESS = 30  # searches
+
+
+@dataclass(frozen=True)
+class Entry:
+    label: str
+    strategy: Any  # a name, or a Strategy class
+    seeds: range
+    first: list[Config]  # the trials that it starts with
+
+
+def compare_by_replay(
+    source: Source,
+    strategies: Sequence[Any] | None = None,
+    seeds: int = 50,
+    budget: int | None = None,
+    workers: int = 1,
+    *,
+    seed: int = 0,
+    baseline: str | None = None,
+    target: float | None = None,
+) -> Comparison:
+    """`source` is a study whose trials ran to their end, or a table. `workers` are simulated."""
+    recorded, workers = load_recorded(source), whole_number(workers, "workers")
+    budget = recorded.budget(None if budget is None else whole_number(budget, "budget"))
+    settings = replace(recorded.settings, budget=budget)
+    entries = _entries(settings, strategies, seeds, seed)
+    baseline = _baseline(entries, baseline, target)
+
+    processes = min(cpu_count(), math.ceil(len(entries) * seeds / _WORTH_A_PROCESS))
+    shares = [(entry, part.tolist()) for entry in entries for part in np.array_split(entry.seeds, processes)]
+    tasks = (delayed(_replay)(recorded, budget, workers, entry, part) for entry, part in shares)
+    searches: dict[str, list[Run]] = {entry.label: [] for entry in entries}
+    answers = Counter[bool]()
+    for (entry, _), (runs, exact) in zip(shares, Parallel(processes)(tasks), strict=True):
+        searches[entry.label] += runs
+        answers += exact
+
+    notes = list(recorded.notes)
+    if answers[False]:
+        notes.append(
+            f"{max(answers[False] / answers.total(), 0.01):.0%} of the trials asked for settings that are not among "
+            f"the {recorded.distinct:,} recorded, and got the nearest recorded curve."
+        )
+    notes.append("Replay charges nothing for pausing a trial or for choosing one.")
+    clock = "seconds" if recorded.seconds is not None else "epoch lengths" if workers > 1 else None
+    if recorded.seconds is None:
+        notes.append("The record has no times, so every epoch is taken to last equally long.")
+    how = f"replayed on {counted(workers, 'simulated worker')}"
+    return Comparison(Path(recorded.name).stem, settings, searches, baseline, how, clock, target, notes)
+
+
+def compare_by_training(
+    plan: "Plan",
+    folder: Path,
+    strategies: Sequence[Any] | None = None,
+    seeds: int = 5,
+    *,
+    baseline: str | None = None,
+    target: float | None = None,
+    watch: "Watcher | None" = None,
+    tell: Callable[[str], None] = print,
+) -> Comparison:
+    """Each search is a study in `folder`. Those that are there already are kept, or go on where they stopped."""
+    from hpsearch.runners.run import run_studies
+
+    settings = replace(plan.settings, time=None)
+    if settings.budget is None:
+        raise InputError("budget: strategies are compared at an equal budget, so give one in place of `time`")
+    entries = _entries(settings, strategies, seeds, settings.seed)
+    baseline = _baseline(entries, baseline, target)
+    searches: dict[str, list[Run]] = {entry.label: [] for entry in entries}
+    # Seed by seed, each with another strategy first, so that none always meets cold workers.
+    order = [(entries[(turn + index) % len(entries)], index) for index in range(seeds) for turn in range(len(entries))]
+
+    def studies() -> Iterator[Study]:
+        for done, (entry, index) in enumerate(order):
+            name, strategy = make_strategy(entry.strategy)
+            own = replace(settings, strategy=name, seed=entry.seeds[index], trials=entry.first)
+            place = folder / f"{quote(entry.label, safe=' ()')}-{own.seed}"
+            with replace(plan, settings=own, strategy=strategy).open(place) as study:
+                if study.history.spent > (settings.budget or 0) * settings.epochs:
+                    raise InputError(f"budget: {place} has already spent more than {settings.budget}")
+                if not done:
+                    total = len(order) * (settings.budget or 0)
+                    tell(f"Comparing in {folder}: {len(order)} searches, at most {counted(total, 'full training')}")
+                kept = ", done before" if study.outcome else ""
+                tell(f"Search {done + 1} of {len(order)}: {entry.label}, seed {own.seed}{kept}")
+                yield study
+                searches[entry.label].append(run_of(study))
+
+    run_studies(studies(), plan.cargo, replace(plan.options, finalists=0), watch)
+    return Comparison(folder.resolve().name, settings, searches, baseline, "by real training", given_target=target)
+
+
+def _replay(
+    recorded: Recorded, budget: int, workers: int, entry: Entry, seeds: list[int]
+) -> tuple[list[Run], Counter[bool]]:
+    """One run for each seed, and a count of the answers that were exact and that were not."""
+    settings, exact = recorded.settings, Counter[bool]()
+
+    def curves(config: Config) -> tuple[list[float], list[float]]:
+        row, is_own = recorded.nearest(config)
+        exact[is_own] += 1
+        return recorded.curve(row)
+
+    # Hand-picked trials may lie outside the space. Any other strategy's study puts the defaults first by itself.
+    space = {"trials": entry.first} if entry.strategy == "manual" else {"parameters": settings.parameters}
+    shared = {"strategy": entry.strategy, "budget": budget, "epochs": settings.epochs, "goal": settings.goal}
+    studies = (replay(curves, workers, seed=seed, pausable=settings.pausable, **space, **shared) for seed in seeds)
+    return list(map(run_of, studies)), exact
+
+
+def _entries(settings: Settings, strategies: Sequence[Any] | None, seeds: int, first_seed: int) -> list[Entry]:
+    """All start with the defaults, if there are any. Hand-picked trials are what `manual` has to show, and its alone."""
+    seeds, first_seed = whole_number(seeds, "seeds"), whole_number(first_seed, "seed", least=0)
+    space = read_space(settings.parameters)
+    defaults = [space.complete({})] if space.has_defaults else []
+    picked = [config for config in settings.trials if space.key(config) not in map(space.key, defaults)]
+    if strategies is None:
+        strategies = ["manual"] * bool(picked) + list(DEFAULT_STRATEGIES)
+    if isinstance(strategies, str) or len(strategies) < 2:
+        raise InputError("strategies: list at least two")
+    entries, copies = [], Counter[str]()
+    for strategy in strategies:
+        if not isinstance(strategy, str | type):
+            raise InputError("strategies: each search needs a fresh one, so give names or classes, not instances")
+        if strategy == "manual" and not settings.trials:
+            raise InputError("strategies: manual runs the hand-picked `trials`, and there are none")
+        name = Path(make_strategy(strategy)[0]).name
+        start = first_seed + copies[name] * _COPY_SEEDS
+        copies[name] += 1
+        label = name if copies[name] == 1 else f"{name} ({copies[name]})"
+        first = settings.trials if strategy == "manual" else defaults
+        entries.append(Entry(label, strategy, range(start, start + seeds), first))
+    return entries
+
+
+def _baseline(entries: list[Entry], baseline: str | None, target: float | None) -> str:
+    """Checked, with the target, before any search is run."""
+    labels = [entry.label for entry in entries]
+    if target is not None and not math.isfinite(target):
+        raise InputError(f"target: expected a finite score, not {target}")
+    if baseline is not None and baseline not in labels:
+        raise InputError(f"baseline: {unknown('strategy', baseline, labels)}")
+    return baseline or ("random" if "random" in labels else labels[0])

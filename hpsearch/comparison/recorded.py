@@ -1,0 +1,182 @@
+"""Recorded learning curves that answer a search in place of training."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.spatial import KDTree
+
+from hpsearch.analysis.study import Source, record_of
+from hpsearch.domains import Floats
+from hpsearch.errors import InputError, unknown
+from hpsearch.history import State
+from hpsearch.opening import make_settings
+from hpsearch.parameters import read_space
+from hpsearch.record import Record
+from hpsearch.settings import DEFAULT_BUDGET, Settings
+from hpsearch.status import counted
+from hpsearch.strategies import grid
+from hpsearch.studyfile import read_yaml
+from hpsearch.values import Config
+
+FEWEST_CURVES = 20
+_MOST_CUT_SHORT = 0.1
+_BLIND = ("random", "grid", "manual")  # strategies whose choices do not depend on results
+
+
+class Recorded:
+    """Answers a configuration with its own curve if it has one, and otherwise with the nearest one's."""
+
+    def __init__(
+        self, name: str, settings: Settings, points: Floats, values: Floats, lengths: np.ndarray, seconds: Floats | None
+    ) -> None:
+        """`values` and `seconds` are [trial, epoch], and each curve ends at its length."""
+        self.name, self.settings, self.space = name, settings, read_space(settings.parameters)
+        self.values, self.lengths, self.seconds = values, lengths, seconds
+        self.notes: list[str] = []
+        if not self.space.free:
+            raise InputError(f"{name}: no parameter varies, so there is nothing to search")
+        embedded = self._embedded(points)
+        self.distinct = len(np.unique(embedded, axis=0))
+        is_grid = all(grid.axis(parameter.domain).size == parameter.domain.size for parameter in self.space.free)
+        self.complete = is_grid and self.distinct >= grid.size(self.space)
+        if self.distinct < FEWEST_CURVES and not self.complete:
+            raise InputError(
+                f"{name} has too few trials to replay: {self.distinct}, where it takes {FEWEST_CURVES} or a whole grid"
+            )
+        self._tree = KDTree(embedded)
+
+    def budget(self, asked: int | None) -> int:
+        """Past half of a sample, every strategy finds the sample's best, which says nothing about the real space."""
+        most = self.distinct if self.complete else self.distinct // 2
+        if asked is not None and asked > most:
+            raise InputError(
+                f"budget: {self.name} has too few trials to answer for {asked:,}; its {self.distinct:,} allow {most:,}"
+            )
+        return max(1, min(DEFAULT_BUDGET, self.distinct // 4)) if asked is None else asked
+
+    def nearest(self, config: Config) -> tuple[int, bool]:
+        """The row that answers it, and whether that is its own."""
+        distance, row = self._tree.query(self._embedded(self.space.encode(config)[None])[0])
+        return int(row), bool(distance < 1e-9)
+
+    def curve(self, row: int) -> tuple[list[float], list[float]]:
+        """Without recorded times, an epoch takes one unit."""
+        length = self.lengths[row]
+        seconds = [1.0] * length if self.seconds is None else self.seconds[row, :length].tolist()
+        return self.values[row, :length].tolist(), seconds
+
+    def _embedded(self, points: Floats) -> Floats:
+        """Named choices are all equally far apart, and so is an inactive parameter from any of its values."""
+        columns = []
+        for parameter, positions in zip(self.space.free, points.T, strict=True):
+            if parameter.domain.ordered:
+                columns += [np.where(np.isnan(positions), 0.5, positions), np.isnan(positions)]
+            else:
+                size = int(parameter.domain.size)
+                columns += [np.floor(positions * size) == index for index in range(size)]
+        return np.column_stack(columns).astype(float)
+
+
+def load_recorded(source: Source) -> Recorded:
+    """From a study, or from a table: NAME.yaml beside NAME.parquet."""
+    if not isinstance(source, Record) and Path(source).suffix in (".yaml", ".yml", ".parquet"):
+        file = Path(source).expanduser()
+        return _from_table(file.with_suffix(".yaml") if file.suffix == ".parquet" else file)
+    return _from_study(record_of(source))
+
+
+def _from_study(record: Record) -> Recorded:
+    name, epochs = str(record.path or "the study"), record.settings.epochs
+    whole = [trial for trial in record.trials if not trial.pending and trial.state is not State.PAUSED]
+    notes = _cut_short(name, sum(trial.state is State.PAUSED for trial in record.trials), len(record.trials))
+    if record.history.pending:
+        notes.append(f"Left out: {counted(len(record.history.pending), 'trial')} that had not ended.")
+    if record.settings.strategy not in _BLIND:
+        notes.append(f"The recorded trials gather where {record.settings.strategy} looked, and are sparse elsewhere.")
+    if not any(trial.best_epoch for trial in whole):
+        raise InputError(f"{name} has too few trials to replay: none has ended with a score")
+    values, seconds = np.full((len(whole), epochs), math.nan), np.zeros((len(whole), epochs))
+    for row, trial in enumerate(whole):
+        values[row, : trial.reached], seconds[row, : trial.reached] = trial.values, trial.seconds
+    # A failed trial fails again in the same epoch, which is left not finite.
+    lengths = np.minimum([trial.reached + (trial.state is State.FAILED) for trial in whole], epochs)
+    points = record.history.points[[trial.number for trial in whole]]
+    recorded = Recorded(name, record.settings, points, values, lengths, seconds if seconds.any() else None)
+    recorded.notes += notes
+    return recorded
+
+
+def _from_table(file: Path) -> Recorded:
+    spec, rows_file = read_yaml(file), file.with_suffix(".parquet")
+    metric = spec.get("metric")
+    if not rows_file.is_file():
+        raise InputError(f"{file}: a table needs its curves beside it, in {rows_file.name}; or replay a study's folder")
+    if not isinstance(metric, dict) or not isinstance(metric.get("name"), str):
+        raise InputError(f"{file}: metric: expected its name and goal, as in {{name: loss, goal: minimize}}")
+    try:
+        given = spec.get("parameters"), spec.get("trials", []), "random", 1, None, spec.get("epochs", 1)
+        settings, _ = make_settings(*given, metric["name"], metric.get("goal"), 0)
+    except InputError as error:
+        raise InputError(f"{file}: {error}") from None
+    space, epochs = read_space(settings.parameters), settings.epochs
+    rows = _read_rows(rows_file, [metric["name"], *(parameter.name for parameter in space.free)], epochs)
+
+    codes, trials = pd.factorize(rows.trial, sort=True)
+    at, shape = (codes, rows.epoch.to_numpy(int) - 1), (len(trials), epochs)
+    values, seconds, told = np.full(shape, math.nan), np.zeros(shape), np.zeros(shape, bool)
+    values[at], seconds[at], told[at] = rows[metric["name"]], rows.get("seconds", 0), True
+    values[~np.isfinite(values)] = math.nan
+    ends = np.minimum(np.append(np.isnan(values), np.ones((len(trials), 1)), axis=1).argmax(axis=1), epochs - 1)
+    whole = told[np.arange(len(trials)), ends]  # its first gap is a recorded divergence, or it has none
+    notes = _cut_short(str(file), int((~whole).sum()), len(trials))
+    if np.isnan(values[whole, 0]).all():
+        raise InputError(f"{rows_file}: no trial has a finite {metric['name']}")
+
+    firsts = rows.drop_duplicates("trial").sort_values("trial")
+    points = np.array([_positions(firsts[p.name], p.domain, rows_file) for p in space.free]).reshape(-1, len(trials)).T
+    timed = seconds[whole] if seconds.any() else None
+    recorded = Recorded(str(file), settings, points[whole], values[whole], ends[whole] + 1, timed)
+    recorded.notes += notes
+    return recorded
+
+
+def _read_rows(file: Path, names: list[str], epochs: int) -> pd.DataFrame:
+    try:
+        rows = pd.read_parquet(file)
+    except (OSError, ValueError) as error:
+        raise InputError(f"{file} cannot be read as Parquet: {error}".partition("\n")[0]) from None
+    for name in ("trial", "epoch", *names):
+        if name not in rows:
+            raise InputError(f"{file}: {unknown('column', name, map(str, rows))}")
+    for name in ("epoch", names[0], "seconds"):
+        if name in rows and not pd.api.types.is_numeric_dtype(rows[name]):
+            raise InputError(f"{file}: the column {name} must hold numbers")
+    if rows.empty or rows.trial.isna().any() or rows.duplicated(["trial", "epoch"]).any():
+        raise InputError(f"{file}: expected exactly one row for each trial and epoch")
+    if not rows.epoch.isin(range(1, epochs + 1)).all():
+        raise InputError(f"{file}: epochs must be whole numbers from 1 to {epochs}")
+    if "seconds" in rows and not rows.seconds.fillna(0).between(0, math.inf, inclusive="left").all():
+        raise InputError(f"{file}: seconds must be finite, and at least 0")
+    return rows.fillna({"seconds": 0})
+
+
+def _positions(column: pd.Series, domain: Any, file: Path) -> Floats:
+    """An empty cell is an inactive parameter."""
+    codes, distinct = pd.factorize(column)
+    positions = [domain.position(value) for value in distinct.tolist()]
+    for value, position in zip(distinct.tolist(), positions, strict=True):
+        if math.isnan(position):
+            raise InputError(f"{file}: {column.name} has the value {value!r}, which is not among {domain}")
+    return np.append(positions, math.nan)[codes]
+
+
+def _cut_short(name: str, short: int, total: int) -> list[str]:
+    if short > _MOST_CUT_SHORT * total:
+        raise InputError(
+            f"{name} cannot be replayed: {short:,} of its {total:,} curves were cut short, and nothing says how they "
+            "would have gone on; record a study with the strategy random or grid"
+        )
+    return [f"Left out: {counted(short, 'curve')} cut short."] if short else []

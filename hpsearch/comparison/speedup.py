@@ -1,0 +1,77 @@
+"""How many times less a strategy spends than another for the same result. Works on arrays only."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from hpsearch.domains import Floats
+
+LEVEL = 0.95
+FEWEST_SEEDS = 3
+_CHECKPOINTS = (0.25, 0.5, 1.0)  # of the cost that both spent
+_RESAMPLES, _POINTS = 1000, 300
+
+
+class Steps(NamedTuple):
+    """One search's lowest loss so far, at each cost where it changed. The last entry is its end."""
+
+    costs: Floats
+    losses: Floats
+
+    def at(self, costs: Floats) -> Floats:
+        return np.append(math.inf, self.losses)[np.searchsorted(self.costs, costs, "right")]
+
+    def cost_of(self, loss: float) -> float:
+        return float(self.costs[self.losses <= loss].min(initial=math.inf))
+
+
+class Speedup(NamedTuple):
+    ratio: float
+    low: float
+    high: float
+
+    @property
+    def verdict(self) -> str:
+        return "faster" if self.low > 1 else "slower" if self.high < 1 else "cannot tell"
+
+
+def speedup(ours: Sequence[Steps], theirs: Sequence[Steps]) -> Speedup:
+    """At each checkpoint the target is the worse of the two mean results, so that both reach it.
+
+    The ratio is the geometric mean, over the checkpoints, of their cost to reach it over ours.
+    """
+    horizon = min(float(np.median([run.costs.max(initial=0) for run in runs])) for runs in (ours, theirs))
+    if horizon <= 0:
+        return Speedup(math.nan, math.nan, math.nan)
+    start = min(run.costs[run.costs > 0].min(initial=horizon) for run in (*ours, *theirs))
+    checkpoints = np.maximum(np.multiply(_CHECKPOINTS, horizon), start)
+    costs = np.union1d(np.geomspace(max(start, horizon / 2000), horizon, _POINTS), checkpoints)
+    columns = np.searchsorted(costs, checkpoints)
+    curves = [np.array([run.at(costs) for run in runs]) for runs in (ours, theirs)]
+
+    # A mean needs a finite loss before the first result, and must not hang on one run's terrible start.
+    early = np.vstack(curves)[:, columns]
+    ceiling = max(np.quantile(column[np.isfinite(column)], 0.9) for column in early.T if np.isfinite(column).any())
+    curves = [np.minimum(losses, ceiling) - ceiling for losses in curves]
+    estimate = _log_ratios([losses.mean(axis=0, keepdims=True) for losses in curves], costs, columns)[0]
+
+    seeds = min(len(ours), len(theirs))
+    if seeds < FEWEST_SEEDS:
+        return Speedup(math.exp(estimate), math.nan, math.nan)
+    from scipy.special import stdtrit  # not above, where every report would wait for it
+
+    rng = np.random.default_rng(0)
+    means = [rng.multinomial(n := len(losses), np.full(n, 1 / n), _RESAMPLES) @ losses / n for losses in curves]
+    # Percentiles of a bootstrap are too narrow on few seeds. Its standard error with Student's t is not.
+    error = _log_ratios(means, costs, columns).std() * math.sqrt(seeds / (seeds - 1))
+    margin = stdtrit(seeds - 1, (1 + LEVEL) / 2) * error
+    return Speedup(*(math.exp(estimate + way * margin) for way in (0, -1, 1)))
+
+
+def _log_ratios(means: list[Floats], costs: Floats, columns: np.ndarray) -> Floats:
+    """`means` are ours and theirs, each [resample, cost] and at most 0."""
+    targets = np.maximum(*(losses[:, columns] for losses in means)) * (1 - 1e-9)  # equal means may round apart
+    ours, theirs = (costs[(losses[:, None, :] <= targets[:, :, None]).argmax(axis=2)] for losses in means)
+    return np.log(theirs / ours).mean(axis=1)

@@ -1,0 +1,1 @@
+"""Studies to and from an Optuna storage."""
