@@ -5,8 +5,9 @@ import numpy as np
 from hpsearch.analysis.importance import FEWEST_TRIALS
 from hpsearch.analysis.standing import is_whole
 from hpsearch.analysis.study import Analysis
-from hpsearch.analysis.wording import apart, count, listing, number, setting, shortened
+from hpsearch.analysis.wording import apart, listing, number, setting, shortened
 from hpsearch.history import State
+from hpsearch.status import counted
 
 
 def findings(study: Analysis) -> dict[str, str]:
@@ -35,7 +36,7 @@ def _winner(study: Analysis) -> str:
     if winner is not leader:
         text += f" Trial {leader.number} scored {number(leader.value)} in the search, but did worse on fresh seeds."
     if winner.state is State.PAUSED:
-        text += f" It was stopped early, after {count(winner.reached, 'epoch')}."
+        text += f" It was stopped early, after {counted(winner.reached, 'epoch')}."
     elif winner.state in (State.FAILED, State.DIVERGED):
         text += f" It later {winner.state}, so these settings may be unsafe."
     return text
@@ -45,7 +46,7 @@ def _honest_score(study: Analysis) -> str:
     test, said = study.outcome["test"] if study.outcome else {}, []
     if "test_accuracy_low" in test:
         said.append(
-            f"On {count(test['test_images'], 'test image')} that the search never saw, its accuracy is "
+            f"On {counted(int(test['test_images']), 'test image')} that the search never saw, its accuracy is "
             f"{test['test_accuracy']:.1%} (95% interval {test['test_accuracy_low']:.1%} to "
             f"{test['test_accuracy_high']:.1%})."
         )
@@ -54,13 +55,15 @@ def _honest_score(study: Analysis) -> str:
     if len(study.finalists):
         best = study.finalists.iloc[0]
         spread = f" (standard deviation {number(best.deviation, 2)})" if best.deviation >= 0 else ""
-        said.append(f"Trained again on {count(best.seeds, 'fresh seed')}, it averages {number(best['mean'])}{spread}.")
+        said.append(
+            f"Trained again on {counted(int(best.seeds), 'fresh seed')}, it averages {number(best['mean'])}{spread}."
+        )
     if said:
         return " ".join(said)
     if len(study.ranking) == 1:
         return "That is one training; nothing here shows how much it varies from seed to seed."
     return (
-        f"That is the best of {count(len(study.ranking), 'trial')}, so any noise in the score flatters it. "
+        f"That is the best of {counted(len(study.ranking), 'trial')}, so any noise in the score flatters it. "
         "It has not been checked on fresh seeds or test data."
     )
 
@@ -111,7 +114,7 @@ def _more_budget(study: Analysis) -> str:
     if (study.record.stop_reason or "").startswith("every"):
         return f"More would change nothing: {study.record.stop_reason}."
     if len(study.ranking) < FEWEST_TRIALS:
-        return f"With only {count(len(study.ranking), 'trial')} scored, more are likely to help."
+        return f"With only {counted(len(study.ranking), 'trial')} scored, more are likely to help."
     by_half = progress.best[progress.epochs <= history.spent / 2]
     if by_half.empty:
         return "Likely to help: every score came in the second half of the search."
@@ -149,4 +152,4 @@ def _failures(study: Analysis) -> str:
     common, lost = study.failures.iloc[0], study.failures["count"].sum()
     kinds = " or ".join(sorted(set(study.failures.state), reverse=True))
     cause = "The cause" if len(study.failures) == 1 else f"The commonest cause ({common['count']:,})"
-    return f"{lost:,} of {count(len(study.trials), 'trial')} {kinds}. {cause}: {shortened(common.cause, 160)}"
+    return f"{lost:,} of {counted(len(study.trials), 'trial')} {kinds}. {cause}: {shortened(common.cause, 160)}"

@@ -18,6 +18,7 @@ from hpsearch.domains import Floats
 from hpsearch.errors import InputError
 from hpsearch.history import State, Trial
 from hpsearch.record import Record
+from hpsearch.status import status_of
 from hpsearch.store import EpochRow
 from hpsearch.study import Study
 
@@ -30,20 +31,17 @@ class Analysis:
     """Frames about a study, each worked out when first read. `trial` is the one to look at closely."""
 
     def __init__(self, study: Source, trial: int | None = None) -> None:
-        self.record = record = study if isinstance(study, Record) else Study.open(Path(study).expanduser())
+        self.record = record = record_of(study)
         self.history = history = record.history
         self.name = record.path.resolve().name if record.path else "study"
         self.metric = record.settings.metric or "value"
         self.parameters = {parameter.name: parameter for parameter in history.space.free}
         self.outcome = record.outcome
+        self.status: str = status_of(record)["state"]
         self.winner = history.trials[self.outcome["trial"]] if self.outcome else history.leader
         if trial is not None and not 0 <= trial < len(history.trials):
             raise InputError(f"trial: {self.name} has no trial {trial}")
         self.focus = self.winner if trial is None else history.trials[trial]
-
-    @property
-    def status(self) -> str:
-        return "finished" if self.record.stop_reason else "running" if self.record.live else "stopped"
 
     @property
     def stops_early(self) -> bool:
@@ -260,7 +258,7 @@ class Analysis:
     def _is_allowed(self, name: str, spec: dict[str, Any]) -> bool:
         """The built-in network refuses some values, such as a depth beyond 19."""
         source = self.record.settings.source
-        if not source or source.get("objective") or source.get("command"):
+        if "image_size" not in source or source.get("model"):
             return True
         from hpsearch.vision.parameters import DEFAULTS, check
 
@@ -270,6 +268,10 @@ class Analysis:
         except InputError:
             return False
         return True
+
+
+def record_of(study: Source) -> Record:
+    return study if isinstance(study, Record) else Study.open(Path(study).expanduser())
 
 
 def analyse(studies: Sequence[Source], trial: int | None = None) -> list[Analysis]:

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import pandas as pd
 
 from hpsearch.analysis.study import Analysis
-from hpsearch.analysis.wording import count, listing, number, setting
+from hpsearch.analysis.wording import listing, number, setting
+from hpsearch.status import counted
 
 
 def summaries(studies: Sequence[Analysis]) -> pd.DataFrame:
@@ -59,7 +60,7 @@ def _at_equal_cost(rivals: list[Analysis]) -> str:
     cost = _common_cost(rivals)
     if all(study.history.spent == cost for study in rivals):
         return ""
-    return f"After {count(cost, 'epoch')} each, {_leaders(rivals, [_best_within(study, cost) for study in rivals])}."
+    return f"After {counted(cost, 'epoch')} each, {_leaders(rivals, [_best_within(study, cost) for study in rivals])}."
 
 
 def _leaders(rivals: list[Analysis], values: list[float]) -> str:

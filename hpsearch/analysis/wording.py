@@ -28,17 +28,6 @@ def setting(value: Any) -> str:
     return number(value) if is_number(value) and isinstance(value, float) else spell(value)
 
 
-def count(amount: float, noun: str, plural: str = "") -> str:
-    return f"{amount:,.0f} {noun if amount == 1 else plural or noun + 's'}"
-
-
-def span(seconds: float) -> str:
-    if not math.isfinite(seconds):
-        return "–"
-    unit, size = ("s", 1) if seconds < 120 else ("min", 60) if seconds < 7200 else ("h", 3600)
-    return f"{number(seconds / size, 3 if seconds >= 10 else 2)} {unit}"
-
-
 def listing(items: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 

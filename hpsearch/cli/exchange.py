@@ -6,7 +6,10 @@ from typing import Annotated
 
 import typer
 
+from hpsearch.cli.options import Folder
+from hpsearch.cli.status import say
 from hpsearch.errors import InputError
+from hpsearch.status import counted, result_lines
 from hpsearch.study import Study
 
 
@@ -16,7 +19,7 @@ class Rows(StrEnum):
 
 
 def export(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A study's folder.")],
+    folder: Folder,
     target: Annotated[
         str,
         typer.Argument(
@@ -30,10 +33,10 @@ def export(
     """Write a study as a table or an Optuna storage, or its best model for inference."""
     suffix = Path(target).suffix.lower()
     if "://" in target:
-        from hpsearch.optuna_storage import export_optuna
+        from hpsearch.optuna_storage.exporting import export_optuna
 
-        name = export_optuna(Study.open(folder), target, name)
-        typer.echo(f"Wrote the Optuna study {name!r}.")
+        name = export_optuna(folder, target, name)
+        say(f"Wrote the Optuna study {name!r}.")
     elif suffix in (".csv", ".parquet"):
         from hpsearch.analysis.frames import epochs_frame, trials_frame
         from hpsearch.analysis.spreadsheet import write_csv, write_parquet
@@ -41,7 +44,7 @@ def export(
         record = Study.open(folder)
         frame = trials_frame(record) if by is Rows.TRIAL else epochs_frame(record.epoch_rows())
         (write_csv if suffix == ".csv" else write_parquet)(frame, Path(target).expanduser())
-        typer.echo(f"Wrote {target}, with a row for each {by} ({len(frame):,}).")
+        say(f"Wrote {target}, with a row for each {by} ({len(frame):,}).")
     else:
         from hpsearch.cli.models import export_model, is_model_target
 
@@ -59,7 +62,9 @@ def import_(
     name: Annotated[str | None, typer.Option(help="Which study, if the storage holds several.")] = None,
 ) -> None:
     """Copy an Optuna study into a folder, to report on it or to start a search from it."""
-    from hpsearch.optuna_storage import import_optuna
+    from hpsearch.optuna_storage.importing import import_optuna
 
     record = import_optuna(storage, folder, name)
-    typer.echo(f"Imported {len(record.trials):,} trials into {folder}. See them with: hpsearch report {folder}")
+    say(
+        f"Imported {counted(len(record.trials), 'trial')} into {folder}.", *record.facts["notes"], *result_lines(record)
+    )

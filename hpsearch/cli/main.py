@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from hpsearch.cli import exchange, models, reports, searching, status
+from hpsearch.cli import compare, exchange, models, reports, searching, status
 from hpsearch.errors import InputError, SearchError
 
 app = typer.Typer(
@@ -20,6 +20,7 @@ for command in (
     status.status,
     reports.report,
     reports.serve,
+    compare.compare,
     exchange.export,
     exchange.import_,
     models.predict,

@@ -120,6 +120,7 @@ def compare_by_training(
                 yield study
                 searches[entry.label].append(run_of(study))
 
+    plan.cargo.objective.makes_models = False  # no winner is delivered, so the test split stays unseen
     run_studies(studies(), plan.cargo, replace(plan.options, finalists=0), watch)
     return Comparison(folder.resolve().name, settings, searches, baseline, "by real training", given_target=target)
 
@@ -143,7 +144,7 @@ def _replay(
 
 
 def _entries(settings: Settings, strategies: Sequence[Any] | None, seeds: int, first_seed: int) -> list[Entry]:
-    """All start with the defaults, if there are any. Hand-picked trials are what `manual` has to show, and its alone."""
+    """All start with the defaults, if there are any. Only `manual` gets the hand-picked trials."""
     seeds, first_seed = whole_number(seeds, "seeds"), whole_number(first_seed, "seed", least=0)
     space = read_space(settings.parameters)
     defaults = [space.complete({})] if space.has_defaults else []

@@ -54,9 +54,10 @@ def verdict_table(comparison: Comparison) -> pd.DataFrame:
 
 
 def table_caption(comparison: Comparison) -> str:
+    target = f"{comparison.settings.metric or 'value'} {number(comparison.target)}"
     return (
-        f"Medians over the seeds. Reached, and the costs beside it, are for a target {comparison.settings.metric or 'value'}"
-        f" of {number(comparison.target)}. Speed-ups are over {comparison.baseline}, each with its own {LEVEL:.0%} interval."
+        f"Medians over the seeds. The target, for the share that reached it and the cost of that, is {target}. "
+        f"Speed-ups are over {comparison.baseline}, each with its own {LEVEL:.0%} interval."
     )
 
 

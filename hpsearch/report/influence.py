@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from hpsearch.analysis.study import Analysis
-from hpsearch.analysis.wording import count, number, setting
+from hpsearch.analysis.wording import number, setting
 from hpsearch.domains import Domain, Range
 from hpsearch.report.scatter import drawn, marks, sampling_note, score_axis
 from hpsearch.report.style import (
@@ -26,6 +26,7 @@ from hpsearch.report.style import (
     numbers,
     text,
 )
+from hpsearch.status import counted
 
 MOST_PARAMETERS = 24
 _MOST_LINES, _MOST_AXES, _MOST_TICKS = 200, 10, 10
@@ -62,7 +63,7 @@ def pair(study: Analysis) -> Chart | None:
     for cell in study.pair.itertuples():
         row, column = rows.index(cell.second), columns.index(cell.first)
         shares[row, column] = cell.standing
-        notes[row][column] = f"{count(cell.trials, 'trial')}; best finished: {number(cell.best)}"
+        notes[row][column] = f"{counted(cell.trials, 'trial')}; best finished: {number(cell.best)}"
     cells = heatmap(shares, notes) | {"texttemplate": "%{z:.0%}"}
     why = "The pair that interacts most" if len(study.interactions) else "No pair interacts; these two mattered most"
     x, y = named_axis(columns, first), named_axis(rows, second)
