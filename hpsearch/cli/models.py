@@ -10,9 +10,10 @@ from typing import Annotated
 
 import typer
 
+from hpsearch.cli.options import Folder
+from hpsearch.cli.status import say
 from hpsearch.errors import InputError
-
-Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A study's folder.")]
+from hpsearch.status import printable
 
 
 def predict(
@@ -28,14 +29,14 @@ def predict(
         raise InputError(f"--out: expected a file name ending in .csv, not {out}")
     with _quiet():
         table, notes = inference.predict(folder, images)
-    _show_notes(notes)
+    say(*notes, error=True)
     if out:
         write_csv(table, out)
-        print(f"Wrote predictions for {len(table):,} images to {out}")
+        say(f"Wrote predictions for {len(table):,} images to {out}")
         return
     for image, *cells in table.itertuples(index=False):
-        ranks = (f"{_printable(name)} {chance:.1%}" for name, chance in zip(cells[::2], cells[1::2], strict=True))
-        print(f"{_printable(image)}: {', '.join(ranks)}")
+        ranks = (f"{name} {chance:.1%}" for name, chance in zip(cells[::2], cells[1::2], strict=True))
+        say(f"{image}: {', '.join(ranks)}")
 
 
 def evaluate(
@@ -48,16 +49,16 @@ def evaluate(
 
     with _quiet():
         scores, classes, notes = inference.evaluate(folder, data)
-    _show_notes(notes)
+    say(*notes, error=True)
     if as_json:
-        print(json.dumps(scores | {"classes": classes.to_dict("index")}, indent=2))
+        say(json.dumps(scores | {"classes": classes.to_dict("index")}, indent=2))
         return
-    print(
+    say(
         f"Accuracy {scores['accuracy']:.1%} on {scores['images']:,} images "
         f"(95% interval {scores['accuracy_low']:.1%} to {scores['accuracy_high']:.1%}); "
         f"top-5 {scores['top5_accuracy']:.1%}\n"
     )
-    rows = [(_printable(name), f"{images:,}", f"{accuracy:.1%}") for name, images, accuracy in classes.itertuples()]
+    rows = [(printable(name), f"{images:,}", f"{accuracy:.1%}") for name, images, accuracy in classes.itertuples()]
     _show_table(("class", "images", "accuracy"), rows)
 
 
@@ -72,7 +73,7 @@ def export_model(folder: Path, target: Path, precision: str = "fp32") -> None:
 
     with _quiet():
         before, after, notes = export(folder, target, precision.lower())
-    _show_notes(notes)
+    say(*notes, error=True)
     rows = []
     for model in before, after:
         accuracy = "not measured" if model.accuracy is None else f"{model.accuracy:.2%}"
@@ -80,8 +81,8 @@ def export_model(folder: Path, target: Path, precision: str = "fp32") -> None:
     _show_table(("model", "size", "latency, one image", "test accuracy"), rows)
     if before.accuracy is not None and after.accuracy is not None:
         change = 100 * (after.accuracy - before.accuracy)
-        print(f"\nAccuracy changes by {change:+.2f} points; {after.agreement:.2%} of test images keep their class.")
-    print(f"Wrote {target}; its outputs are in the order of {folder / 'classes.json'}")
+        say(f"\nAccuracy changes by {change:+.2f} points; {after.agreement:.2%} of test images keep their class.")
+    say(f"Wrote {target}; its outputs are in the order of {folder / 'classes.json'}")
 
 
 def _show_table(heads: tuple[str, ...], rows: Sequence[Sequence[str]]) -> None:
@@ -92,15 +93,6 @@ def _show_table(heads: tuple[str, ...], rows: Sequence[Sequence[str]]) -> None:
     for row in rows:
         table.add_row(*row)
     Console(markup=False, emoji=False).print(table)
-
-
-def _show_notes(notes: list[str]) -> None:
-    for note in notes:
-        print(note, file=sys.stderr)
-
-
-def _printable(text: str) -> str:
-    return text if text.isprintable() else repr(text)
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """Any Keras model as an objective. Keras is loaded on workers only."""
 
+import hashlib
 import inspect
 import os
 from collections.abc import Callable
@@ -35,7 +36,6 @@ class KerasObjective(Objective):
         if not callable(build):
             raise InputError(f"build: expected a function that returns a compiled model, not a {type(build).__name__}")
         self.build, self.data = build, data
-        self.source: dict[str, Any] = {}
         if isinstance(data, str | os.PathLike):
             self.data = load_images(Path(data), image_size)
             self.source = {"data": str(Path(data).expanduser().absolute()), "image_size": self.data.size}
@@ -48,7 +48,17 @@ class KerasObjective(Objective):
 
     @property
     def fingerprint(self) -> str | None:
-        return self.data.fingerprint if isinstance(self.data, ImageData) else None
+        if not isinstance(self.data, tuple):
+            return self.data.fingerprint if isinstance(self.data, ImageData) else None
+        digest = hashlib.sha256()
+        for array in _leaves(self.data):
+            digest.update(f"{array.dtype}{array.shape}".encode())
+            digest.update(np.ascontiguousarray(array.astype(str) if array.dtype == object else array).data)
+        return digest.hexdigest()[:32]
+
+    @property
+    def folders(self) -> list[Path]:
+        return [self.data.folder] if isinstance(self.data, ImageData) else []
 
     def prepare(self, resources: Resources) -> None:
         import keras
@@ -113,8 +123,8 @@ def _checked_splits(splits: Any) -> tuple[Any, ...]:
     checked = []
     for name, split in zip(("train", "val", "test"), splits, strict=False):
         if isinstance(split, tuple | list) and len(split) in (2, 3):  # the third holds sample weights
-            lengths: set[int] = set()
-            split = _arrays(tuple(split), lengths)
+            split = _arrays(tuple(split))
+            lengths = {len(array) for array in _leaves(split)}
             if len(lengths) != 1 or 0 in lengths:
                 raise InputError(
                     f"data: the {name} arrays must be equally long and not empty, but have {sorted(lengths)} rows; "
@@ -128,12 +138,16 @@ def _checked_splits(splits: Any) -> tuple[Any, ...]:
     return tuple(checked)
 
 
-def _arrays(nest: Any, lengths: set[int]) -> Any:
-    """The same tuples and dicts, with NumPy arrays for lists and tables. Collects their lengths."""
+def _arrays(nest: Any) -> Any:
+    """The same tuples and dicts, with NumPy arrays for lists and tables."""
     if isinstance(nest, dict):
-        return {name: _arrays(part, lengths) for name, part in nest.items()}
+        return {name: _arrays(part) for name, part in nest.items()}
     if isinstance(nest, tuple):
-        return tuple(_arrays(part, lengths) for part in nest)
-    array = np.atleast_1d(np.asarray(nest))
-    lengths.add(len(array))
-    return array
+        return tuple(_arrays(part) for part in nest)
+    return np.atleast_1d(np.asarray(nest))
+
+
+def _leaves(nest: Any) -> list[np.ndarray]:
+    if isinstance(nest, np.ndarray):
+        return [nest]
+    return [array for part in (nest.values() if isinstance(nest, dict) else nest) for array in _leaves(part)]

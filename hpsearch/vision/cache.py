@@ -9,6 +9,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from hpsearch.caches import cache_folder
 from hpsearch.errors import InputError
 
 KEPT_DAYS = 14
@@ -16,7 +17,7 @@ KEPT_DAYS = 14
 
 def cached_folder(key: str, build: Callable[[Path], None]) -> Path:
     """The folder for `key`. If there is none, one process fills it with `build` while the others wait."""
-    root = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "hpsearch" / "images"
+    root = cache_folder("images")
     folder, partial = root / key, root / f"{key}.partial"
     try:
         root.mkdir(mode=0o700, parents=True, exist_ok=True)

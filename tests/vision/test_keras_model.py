@@ -1,5 +1,7 @@
+import json
 import subprocess
 import sys
+from pathlib import Path
 
 import keras
 import numpy as np
@@ -9,7 +11,7 @@ import tensorflow as tf
 from hpsearch.errors import InputError
 from hpsearch.objectives.keras_model import KerasObjective
 from hpsearch.objectives.protocol import Resources, Setup
-from hpsearch.vision.inference import predict
+from hpsearch.vision.inference import evaluate, predict
 
 CONFIG = {"rate": 0.02, "batch_size": 16}
 X = np.random.default_rng(0).normal(size=(120, 4))
@@ -103,3 +105,22 @@ def test_the_driver_does_not_load_keras():
     script = "import sys, hpsearch.objectives.keras_model, hpsearch.vision.export; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
     assert not {"keras", "tensorflow", "ray"} & set(loaded)
+
+
+def test_the_fingerprint_follows_the_arrays():
+    val = ARRAYS[1]
+    same, again, other = (KerasObjective(regressor, (({"x": X}, y), val)).fingerprint for y in (Y, list(Y), Y + 1))
+    assert same == again != other
+
+
+def test_the_examples(tmp_path, write_images, cli):
+    examples = Path(__file__).parents[2] / "experiments/keras_models"
+    write_images(tmp_path / "grey", {"a": 10, "b": 10}, mode="L")
+    write_images(tmp_path / "colour", {"x": 10, "y": 10, "z": 10})
+    small = "--budget", 1, "--epochs", 1, "--workers", 1, "--finalists", 0
+    cli("run", examples / "resnet.yaml", "--data", "grey", "--out", "first", *small)
+    command = [sys.executable, examples / "fine_tune.py", "first/best.keras", "colour", "second", "1", "1"]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    result, classes, _ = evaluate(tmp_path / "second")
+    assert list(classes.index) == ["x", "y", "z"]
+    assert result["accuracy"] == json.loads(cli("status", "second", "--json").stdout)["test_accuracy"]
