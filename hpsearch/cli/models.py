@@ -68,11 +68,11 @@ def is_model_target(target: str) -> bool:
     return "://" not in target and Path(target).suffix.lower() in FORMATS
 
 
-def export_model(folder: Path, target: Path, precision: str = "fp32") -> None:
+def export_model(folder: Path, target: str | Path, precision: str = "fp32") -> None:
     from hpsearch.vision.export import export
 
     with _quiet():
-        before, after, notes = export(folder, target, precision.lower())
+        before, after, notes = export(folder, Path(target).expanduser(), precision.lower())
     say(*notes, error=True)
     rows = []
     for model in before, after:

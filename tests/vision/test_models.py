@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import subprocess
 import sys
 
 import keras
@@ -156,11 +155,10 @@ def test_litert_shrinks_with_precision(study, tmp_path):
     assert sizes[0] > 1.7 * sizes[1] and sizes[1] > sizes[2]
 
 
-def test_without_the_images_export_works_quietly_and_says_what_it_cannot_measure(study, delivered, tmp_path):
+def test_without_the_images_export_works_quietly_and_says_what_it_cannot_measure(study, delivered, tmp_path, cli):
     moved = shutil.copytree(study, tmp_path / "moved", ignore=shutil.ignore_patterns("study.*"))
     record_study(moved, tmp_path / "gone", delivered[1])
-    script = "import sys, pathlib, hpsearch.cli.models as m; m.export_model(*map(pathlib.Path, sys.argv[1:]))"
-    done = subprocess.run([sys.executable, "-c", script, moved, tmp_path / "a.tflite"], capture_output=True, text=True)
+    done = cli("export", moved, "a.tflite")
     assert done.stderr == f"Accuracy is not measured: {tmp_path / 'gone'}: no such folder or file\n"
     assert [line.split()[0] for line in done.stdout.splitlines()] == ["model", "Keras", "LiteRT", "Wrote"]
     with pytest.raises(InputError, match="calibrated on the training images"):
