@@ -182,7 +182,7 @@ def _settings(spec: dict[str, Any], source: Source, gpu: bool) -> tuple[Settings
     if goal is None:
         raise InputError("metric: say which way is better, as in `metric: {name: loss, goal: minimize}`")
     if builtin:
-        parameters, trials = vgg_space(parameters, trials, strategy == "manual", gpu)
+        parameters, trials = vgg_space(parameters, trials, strategy == "manual", gpu, source["image_size"])
     limits = spec.get("budget"), spec.get("time"), spec.get("epochs", 1)
     return make_settings(parameters, trials, strategy, *limits, metric, goal, spec.get("seed", 0), strict=not builtin)
 

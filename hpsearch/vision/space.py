@@ -11,7 +11,9 @@ from hpsearch.values import Config
 from hpsearch.vision.parameters import DEFAULTS, METRICS, REAL, check, default_space
 
 
-def vgg_space(parameters: Any, trials: list[Config], manual: bool, gpu: bool) -> tuple[Specs, list[Config]]:
+def vgg_space(
+    parameters: Any, trials: list[Config], manual: bool, gpu: bool, image_size: int | None
+) -> tuple[Specs, list[Config]]:
     """The space and the hand-picked trials, with every built-in parameter in them."""
     for index, trial in enumerate(trials):
         for name, value in trial.items():
@@ -19,7 +21,7 @@ def vgg_space(parameters: Any, trials: list[Config], manual: bool, gpu: bool) ->
     if not parameters and manual:
         return {}, [DEFAULTS | trial for trial in trials or [{}]]
 
-    specs = long_form(parameters or default_space(gpu))
+    specs = long_form(parameters or default_space(gpu, image_size))
     for name, spec in specs.items():
         _check("parameters", name, [])
         if name in REAL and "min" in spec:

@@ -70,7 +70,8 @@ def test_a_full_disk_stops_the_search_clearly_and_it_resumes_with_room(tmp_path)
         "        yield config['x'] - epoch\n"
     )
     (tmp_path / "study.yaml").write_text(
-        "{objective: train.py:run, goal: minimize, strategy: asha, budget: 6, epochs: 9, parameters: {x: {min: 1, max: 999}}}"
+        "{objective: train.py:run, goal: minimize, strategy: asha, budget: 6, epochs: 9,"
+        " parameters: {x: {min: 1, max: 999}}}"
     )
     script = f"""
         mkdir disk; mount -t tmpfs -o size=2m none disk
@@ -93,7 +94,8 @@ def test_a_local_search_opens_no_socket_beyond_loopback(tmp_path):
     """Even when the program has imported Ray first, on a host with an outward address and a default route."""
     (tmp_path / "script.py").write_text(
         "from ray import tune\nimport hpsearch, time\n"
-        "study = hpsearch.search(lambda c: time.sleep(1) or c['x'], {'x': tune.uniform(0, 1)}, goal='minimize', budget=4)\n"
+        "space = {'x': tune.uniform(0, 1)}\n"
+        "study = hpsearch.search(lambda config: time.sleep(1) or config['x'], space, goal='minimize', budget=4)\n"
         "print(len(study.trials), 'trials')\n"
     )
     script = f"""
