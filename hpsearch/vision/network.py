@@ -18,6 +18,7 @@ CONVOLUTIONS = {11: (1, 1, 2, 2, 2), 13: (2, 2, 2, 2, 2), 16: (2, 2, 3, 3, 3), 1
 WIDTHS = (1, 2, 4, 8, 8)
 NORM_MOMENTUM = 0.9
 NORM_EPSILON = 1e-3
+FUSED_NORM_CHANNELS = 8  # oneDNN's fused normalisation is several times slower unless they are a multiple of this
 
 
 @dataclass(frozen=True)
@@ -138,6 +139,8 @@ class BatchNorm(Layer):
         return keras.layers.BatchNormalization(momentum=NORM_MOMENTUM, epsilon=NORM_EPSILON)
 
     def apply(self, x: tf.Tensor, weights: Sequence[tf.Tensor], run: Pass) -> tf.Tensor:
+        if self.channels % FUSED_NORM_CHANNELS and not run.device.gpu:
+            return self._by_rows(x, weights, run)
         y, mean, variance = tf.compat.v1.nn.fused_batch_norm(
             x, *weights[: 2 if run.training else 4], epsilon=NORM_EPSILON, is_training=run.training
         )
@@ -146,6 +149,24 @@ class BatchNorm(Layer):
             count = tf.cast(tf.size(x, tf.int64), tf.float32) / self.channels
             run.moments += [mean, variance * (1 - 1 / count)]
         return y
+
+    def _by_rows(self, x: tf.Tensor, weights: Sequence[tf.Tensor], run: Pass) -> tf.Tensor:
+        """Plain ops, on whole rows of pixels because they are slow along a short last axis."""
+        side = x.shape[1]
+        scale, offset, mean, variance = weights
+
+        def average(rows: tf.Tensor) -> tf.Tensor:
+            return tf.reduce_mean(tf.reshape(tf.reduce_mean(rows, 0), (side, self.channels)), 0)
+
+        rows = tf.reshape(x, (-1, side * self.channels))
+        if run.training:
+            mean = average(rows)
+        rows = tf.nn.bias_add(rows, tf.tile(-mean, [side]))
+        if run.training:
+            variance = average(rows * rows)
+            run.moments += [mean, variance]
+        rows *= tf.tile(scale * tf.math.rsqrt(variance + NORM_EPSILON), [side])
+        return tf.reshape(tf.nn.bias_add(rows, tf.tile(offset, [side])), (-1, side, side, self.channels))
 
 
 @dataclass

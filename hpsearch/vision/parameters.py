@@ -29,7 +29,6 @@ DEFAULTS: Config = {
 }
 REAL = frozenset({"dropout", "learning_rate", "momentum", "l1", "l2"})
 METRICS = ("loss", "accuracy", "val_loss", "val_accuracy", "learning_rate", "weights")
-DEFAULT_BUDGET = 15
 
 _NAMES = {
     "activation": ("relu", "leaky_relu", "prelu", "elu", "selu", "sigmoid", "tanh"),
@@ -87,15 +86,16 @@ def check(name: str, value: Any) -> None:
         raise InputError(f"expected {expected}, not {repr(value) if isinstance(value, str) else label(value)}")
 
 
-def default_space(gpu: bool) -> dict[str, Any]:
+def default_space(gpu: bool, image_size: int | None = None) -> dict[str, Any]:
     """What is searched when a study lists no parameters, in the form of a study file."""
+    large = (image_size or 0) > 128  # a worker's memory goes with the pixels in a batch
     space: dict[str, dict[str, Any]] = {
         "filters": {"values": [16, 32, 64] if gpu else [8, 16]},
         "dense": {"values": [128, 512] if gpu else [128, 256]},
         "activation": {"values": ["relu", "elu"]},
         "optimizer": {"values": ["adam", "rmsprop", "sgd"]},
         "learning_rate": {"min": 3e-4, "max": 3e-2, "log": True},
-        "batch_size": {"values": [64, 128]},
+        "batch_size": {"values": [32, 64] if large else [64, 128]},
         "dropout": {"min": 0.0, "max": 0.5},
         "augmentation": {"values": ["none", "light"]},
     }
@@ -106,5 +106,5 @@ def default_space(gpu: bool) -> dict[str, Any]:
 
 def default_epochs(train_images: int, gpu: bool) -> int:
     """Epochs of a full training: small sets need more of them, and can afford more."""
-    shown, fewest, most = (300_000, 30, 100) if gpu else (42_000, 6, 60)
+    shown, fewest, most = (300_000, 30, 100) if gpu else (35_000, 5, 60)
     return min(most, max(fewest, round(shown / train_images)))

@@ -55,15 +55,15 @@ class VggTraining(Training):
     def __init__(self, setup: Setup, network: Network, feed: Feed, device: Device) -> None:
         self._setup, self._config = setup, setup.config
         self._network, self._feed, self._device = network, feed, device
-        if setup.state is None:
-            weights, statistics = network.initial(self._config["initializer"], self._random(0))
-            slots = optimizers.initial_slots(self._config["optimizer"], len(weights))
-            self._progress = Progress()
-        else:
-            state = np.load(io.BytesIO(setup.state))
-            weights, statistics, slots = state["weights"], state["statistics"], state["slots"]
-            self._progress = Progress(**json.loads(state["progress"].item()))
         with _memory_named():
+            if setup.state is None:
+                weights, statistics = network.initial(self._config["initializer"], self._random(0))
+                slots = optimizers.initial_slots(self._config["optimizer"], len(weights))
+                self._progress = Progress()
+            else:
+                state = np.load(io.BytesIO(setup.state))
+                weights, statistics, slots = state["weights"], state["statistics"], state["slots"]
+                self._progress = Progress(**json.loads(state["progress"].item()))
             self._weights = tf.Variable(weights)
             self._statistics = tf.constant(statistics)
             self._slots = [tf.Variable(slot) for slot in slots]

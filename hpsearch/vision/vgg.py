@@ -2,6 +2,8 @@
 
 import dataclasses
 import io
+import os
+import platform
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,20 +11,31 @@ import numpy as np
 
 from hpsearch.objectives.protocol import Objective, Resources, Setup, Training
 from hpsearch.values import Config
+from hpsearch.vision.data import ImageData
 from hpsearch.vision.parameters import DEFAULTS
 
 if TYPE_CHECKING:
-    from hpsearch.vision.data import ImageData
     from hpsearch.vision.network import Network
 
 
 class VggObjective(Objective):
     makes_models = True
 
-    def __init__(self, data: "ImageData") -> None:
+    def __init__(self, data: ImageData) -> None:
         self.data = data
 
+    @property
+    def folders(self) -> list[Path]:
+        return [self.data.folder]
+
+    @property
+    def fingerprint(self) -> str:
+        return self.data.fingerprint
+
     def prepare(self, resources: Resources) -> None:
+        if platform.machine() == "x86_64":
+            # TensorFlow leaves oneDNN off on processors with only AVX2, where it still halves a step's time.
+            os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
         from hpsearch.vision.device import configure
         from hpsearch.vision.training import Feed
 
