@@ -11,7 +11,7 @@ from hpsearch.domains import Floats
 LEVEL = 0.95
 FEWEST_SEEDS = 3
 _CHECKPOINTS = (0.25, 0.5, 1.0)  # of the cost that both spent
-_RESAMPLES, _POINTS = 1000, 300
+_RESAMPLES, _POINTS = 400, 200
 
 
 class Steps(NamedTuple):

@@ -1,9 +1,11 @@
 """Writes a study as an Optuna study."""
 
+import math
 from datetime import datetime, timedelta
 from typing import Any
 
 import optuna
+import sqlalchemy
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.trial import FrozenTrial, TrialState
 
@@ -11,7 +13,7 @@ from hpsearch.analysis.frames import parameter_names, spell
 from hpsearch.analysis.study import Analysis, Source
 from hpsearch.domains import Choice, Domain, Range
 from hpsearch.errors import InputError
-from hpsearch.history import State
+from hpsearch.history import State, Trial
 from hpsearch.optuna_storage.connection import connected
 from hpsearch.values import dumps, is_number
 
@@ -31,10 +33,31 @@ def export_optuna(study: Source, storage: str, name: str | None = None) -> str:
             exported.set_user_attr("metric", analysis.metric)
             exported.set_user_attr("strategy", settings.strategy)
             exported.add_trials(trials)
+            _add_curves(opened, name, analysis.record.trials)
         except BaseException:
             optuna.delete_study(study_name=name, storage=opened)
             raise
     return name
+
+
+def _add_curves(storage: optuna.storages.RDBStorage, name: str, trials: list[Trial]) -> None:
+    """Straight into Optuna's table: its own methods take two statements for each value, and ten times as long."""
+    table = sqlalchemy.Table("trial_intermediate_values", sqlalchemy.MetaData(), autoload_with=storage.engine)
+    study = storage.get_study_id_from_name(name)
+    keys = [storage.get_trial_id_from_study_id_trial_number(study, trial.number) for trial in trials]
+    with storage.engine.begin() as connection:
+        for key, trial in zip(keys, trials, strict=True):
+            rows = [
+                {
+                    "trial_id": key,
+                    "step": epoch,
+                    "intermediate_value": None if math.isnan(value) else value,
+                    "intermediate_value_type": "NAN" if math.isnan(value) else "FINITE",
+                }
+                for epoch, value in enumerate(trial.values, 1)
+            ]
+            if rows:
+                connection.execute(table.insert(), rows)
 
 
 def _trials(study: Analysis) -> list[FrozenTrial]:
@@ -58,7 +81,6 @@ def _trials(study: Analysis) -> list[FrozenTrial]:
             value=trial.value if state in (TrialState.COMPLETE, TrialState.PRUNED) else None,
             params={name: spell(value) if name in spelt else value for name, value in trial.config.items()},
             distributions={name: distributions[name] for name in trial.config},
-            intermediate_values=dict(enumerate(trial.values, 1)),
             user_attrs={name: value for name, value in about.items() if value is not None},
         )
         started, ended = (created + timedelta(seconds=at) for at in spans[trial.number].values())
