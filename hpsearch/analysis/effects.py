@@ -28,21 +28,23 @@ class Groups:
     exact: bool
 
 
-def group(domain: Domain, positions: Floats, stretches: int) -> Groups:
+def group(domain: Domain, positions: Floats, values: Sequence[Any], stretches: int) -> Groups:
+    """Labels come from the trials' `values`, since a hand-picked one may lie outside the domain."""
+    value_at = dict(zip(positions.tolist(), values, strict=True))
     active, codes = ~np.isnan(positions), np.full(len(positions), -1)
     taken, index, counts = np.unique(positions[active], return_inverse=True, return_counts=True)
     if len(taken) <= (_MOST_VALUES if domain.size < np.inf or counts.sum() > len(taken) * 1.5 else 1):
         codes[active] = index
-        return Groups(codes, [setting(domain.value(position)) for position in taken], taken.tolist(), True)
+        return Groups(codes, [setting(value_at[position]) for position in taken], taken.tolist(), True)
     if not domain.ordered:
         common = np.sort(np.argsort(-counts, kind="stable")[:_MOST_VALUES])
         codes[active] = np.where(np.isin(index, common), np.searchsorted(common, index), len(common))
-        labels = [setting(domain.value(position)) for position in taken[common]]
+        labels = [setting(value_at[position]) for position in taken[common]]
         return Groups(codes, [*labels, "(others)"], [*taken[common], np.nan], True)
     bounds = np.linspace(taken[0], taken[-1], stretches + 1)
     _, codes[active] = np.unique(np.digitize(positions[active], bounds[1:-1]), return_inverse=True)
     members = [positions[codes == code] for code in range(codes.max() + 1)]
-    labels = [_stretch(domain.value(inside.min()), domain.value(inside.max())) for inside in members]
+    labels = [_stretch(value_at[inside.min()], value_at[inside.max()]) for inside in members]
     return Groups(codes, labels, [float(inside.mean()) for inside in members], False)
 
 

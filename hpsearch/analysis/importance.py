@@ -54,7 +54,7 @@ def importance(points: Floats, ordered: Sequence[bool], scores: Floats) -> Impor
     shares = _by_parameter(by_term, len(ordered))
     margin = _T_90 * np.sqrt(_FOLDS - 1) * np.std(by_fold, axis=0)  # the jackknife
     explained = max(0.0, 1 - float(np.mean((target - predicted) ** 2)))
-    pairs = {term: share for term, share in by_term.items() if len(term) == 2}
+    pairs: dict[Term, float] = {term: share for term, share in by_term.items() if len(term) == 2}
     clear = explained > 0.05 + 5 / len(rows)  # pure noise passes this in under 5% of studies
     return Importance(shares, np.clip(shares - margin, 0, 1), np.clip(shares + margin, 0, 1), pairs, explained, clear)
 

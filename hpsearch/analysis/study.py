@@ -231,7 +231,8 @@ class Analysis:
 
     def groups(self, name: str, stretches: int = 6) -> Groups:
         stretches = min(stretches, max(2, round(math.sqrt(len(self.history.trials) / 2))))
-        return group(self.parameters[name].domain, self.positions(name), stretches)
+        values = [trial.config.get(name) for trial in self.history.trials]
+        return group(self.parameters[name].domain, self.positions(name), values, stretches)
 
     @cached_property
     def _some_epochs(self) -> list[EpochRow]:

@@ -4,9 +4,13 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from hpsearch.analysis.study import Analysis
+from hpsearch.analysis.study import Analysis, Source, analyse
 from hpsearch.analysis.wording import listing, number, setting
 from hpsearch.status import counted
+
+
+def side_by_side(*studies: Source) -> pd.DataFrame:
+    return summaries(analyse(studies))
 
 
 def summaries(studies: Sequence[Analysis]) -> pd.DataFrame:

@@ -42,11 +42,13 @@ def verdict_table(comparison: Comparison) -> pd.DataFrame:
     columns = {
         "strategy": table.strategy,
         "best": table.best.map(number),
-        "reached": table.reached.map("{:.0%}".format),
-        unit: table.epochs_to_target.map(number),
+        "hit target": table.reached.map("{:.0%}".format),
+        f"{unit} to it": table.epochs_to_target.map(number),
     }
     if comparison.clock:
-        columns[comparison.clock] = table.seconds_to_target.map(lambda seconds: number(seconds, 3))
+        columns["seconds to it" if comparison.clock == "seconds" else "time to it"] = table.seconds_to_target.map(
+            lambda seconds: number(seconds, 3)
+        )
     for prefix, title in [("", "speed-up"), ("time_", "in time")][: len(comparison.costs)]:
         rows = table[[prefix + name for name in ("speedup", "low", "high", "verdict")]].itertuples(index=False)
         columns[title] = [_speedup_cell(*row) for row in rows]
@@ -56,7 +58,7 @@ def verdict_table(comparison: Comparison) -> pd.DataFrame:
 def table_caption(comparison: Comparison) -> str:
     target = f"{comparison.settings.metric or 'value'} {number(comparison.target)}"
     return (
-        f"Medians over the seeds. The target, for the share that reached it and the cost of that, is {target}. "
+        f"Scores and costs are medians over the seeds, and the target is {target}. "
         f"Speed-ups are over {comparison.baseline}, each with its own {LEVEL:.0%} interval."
     )
 
@@ -79,7 +81,7 @@ def _bands(comparison: Comparison, cost: str) -> Chart:
     for strategy, rows in table.groupby("strategy", sort=False):
         colour, full = INK if strategy == comparison.baseline else next(colours), rows.dropna()
         x, y = np.append(full[cost], full[cost][::-1]) / size, np.append(full.better, full.worse[::-1])
-        fill = {"fill": "toself", "fillcolor": faint(colour, 0.1), "showlegend": False, "hoverinfo": "skip"}
+        fill: Spec = {"fill": "toself", "fillcolor": faint(colour, 0.1), "showlegend": False, "hoverinfo": "skip"}
         bands.append(line(x, y, strategy, colour, 0, legendgroup=strategy, **fill))
         medians.append(line(rows[cost] / size, rows["median"], strategy, colour, 2.2, legendgroup=strategy))
     target = line([0, table[cost].max() / size], [comparison.target] * 2, "target", MUTED, 1, dash="dot")

@@ -66,9 +66,11 @@ def pair(study: Analysis) -> Chart | None:
         notes[row][column] = f"{counted(cell.trials, 'trial')}; best finished: {number(cell.best)}"
     cells = heatmap(shares, notes) | {"texttemplate": "%{z:.0%}"}
     why = "The pair that interacts most" if len(study.interactions) else "No pair interacts; these two mattered most"
-    x, y = named_axis(columns, first), named_axis(rows, second)
+    x, y = named_axis(columns, first, tickangle=0), named_axis(rows, second)
     x["ticktext"] = [label.replace(" to ", " to<br>") for label in x["ticktext"]]
-    return Chart("Strongest pair", [cells], x, y, f"{why}. Mean standing of the trials in each cell.", height=300)
+    longest = max(len(part) for label in x["ticktext"] for part in label.split("<br>"))
+    caption, width = f"{why}. Mean standing of the trials in each cell.", 190 + len(columns) * (7 * longest + 8)
+    return Chart("Strongest pair", [cells], x, y, caption, max(300, 90 + 26 * len(rows)), width)
 
 
 def heatmap(shares: np.ndarray, notes: list[list[str]]) -> Spec:
@@ -125,7 +127,7 @@ def parallel(study: Analysis) -> Chart | None:
         (shown[best], "best finished", faint(TEAL, 0.9), 1.6),
         (np.array([study.winner.number]), "winner", AMBER, 3),
     ]
-    traces = [_strands(heights, rows, *look) for rows, *look in layers if len(rows)]
+    traces = [_strands(heights, *layer) for layer in layers if len(layer[0])]
     tick_look = {"showarrow": False, "xanchor": "left", "xshift": 2, "bgcolor": "rgba(255,255,255,0.8)"}
     labels = [
         {"x": column, "y": at, "text": text(label, 12), "font": {"size": 11, "color": INK}} | tick_look

@@ -139,7 +139,9 @@ def log_ticks(low: float, high: float) -> list[float]:
 def named_axis(labels: Iterable[str], title: str = "", length: int = 22, **more: Any) -> Spec:
     """Names at 0, 1, 2, ...; a category axis would merge equal ones and read some as numbers or dates."""
     names = [text(label, length) for label in labels]
-    return axis(title, tickvals=list(range(len(names))), ticktext=names, showgrid=False, **more)
+    return axis(
+        title, tickvals=list(range(len(names))), ticktext=names, showgrid=False, ticklabeloverflow="allow", **more
+    )
 
 
 def time_unit(seconds: float) -> tuple[str, int]:

@@ -63,7 +63,7 @@ def browser():
 
 @pytest.fixture
 def visit(browser):
-    """Opens a page and waits for its figures. The test fails if it logs an error, or asks another origin for anything."""
+    """Opens a page and waits for its figures. The test fails on a logged error, or a request to another origin."""
     pages, problems = [], []
 
     def open_page(url, width=1280):

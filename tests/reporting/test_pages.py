@@ -3,9 +3,7 @@ import math
 import numpy as np
 import pytest
 
-from hpsearch import Analysis, InputError, Study, compare_by_replay, write_report
-from hpsearch.analysis import together
-from hpsearch.analysis.study import analyse
+from hpsearch import Analysis, InputError, Study, compare_by_replay, side_by_side, write_report
 
 UNIT = {"min": 0.0, "max": 1.0}
 
@@ -16,7 +14,7 @@ OVERLAPS = """() => [...document.querySelectorAll("[data-figure]")].flatMap((fig
     .map((label) => [label.textContent, label.getBoundingClientRect()]);
   const cross = (a, b) => a.left < b.right - 1 && b.left < a.right - 1 && a.top < b.bottom - 3 && b.top < a.bottom - 3;
   return labels.flatMap(([text, box], at) =>
-    labels.slice(0, at).filter(([, other]) => cross(box, other)).map(([other]) => [figure.dataset.figure, text, other]));
+    labels.slice(0, at).filter(([, other]) => cross(box, other)).map(([other]) => [text, other]));
 })"""
 
 
@@ -112,7 +110,7 @@ def test_studies_side_by_side(show, play, awkward, tmp_path):
     assert "long has the best value, 1." in said
     assert "After 3 epochs each, short has the best value, 4." in said
     assert "kept apart: short and long; <img src=y> çiçek." in said
-    assert list(together.summaries(analyse([short, long])).at_equal_cost) == [4, 8]
+    assert list(side_by_side(short, long).at_equal_cost) == [4, 8]
 
 
 def test_a_comparison_has_a_page(show, play):

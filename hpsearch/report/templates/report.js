@@ -1,5 +1,5 @@
 const PAGE_ROWS = 25;
-const POLL_MS = 3000;
+const POLL_MS = 5000;
 
 const embedded = (id) => JSON.parse(document.getElementById(id).textContent);
 
@@ -70,7 +70,7 @@ function keepFresh(version) {
   let touched = 0;
   for (const event of ["pointerdown", "wheel", "keydown"]) addEventListener(event, () => (touched = Date.now()));
   setInterval(async () => {
-    if (document.hidden || Date.now() - touched < 5 * POLL_MS) return;
+    if (document.hidden || Date.now() - touched < 3 * POLL_MS) return;
     const answer = await fetch(location.href, { method: "HEAD" }).catch(() => null);
     if (answer?.ok && answer.headers.get("ETag") !== `"${version}"`) location.reload();
   }, POLL_MS);
