@@ -30,7 +30,7 @@ DEFAULTS: Config = {
 REAL = frozenset({"dropout", "learning_rate", "momentum", "l1", "l2"})
 METRICS = ("loss", "accuracy", "val_loss", "val_accuracy", "learning_rate", "weights")
 
-_NAMES = {
+NAMES = {
     "activation": ("relu", "leaky_relu", "prelu", "elu", "selu", "sigmoid", "tanh"),
     "optimizer": ("sgd", "nesterov", "adagrad", "adadelta", "rmsprop", "adam", "adamax", "nadam"),
     "augmentation": ("none", "light", "heavy"),
@@ -77,9 +77,9 @@ def check(name: str, value: Any) -> None:
     """Raise InputError, with the cause alone, unless the built-in parameter `name` can take `value`."""
     if name not in DEFAULTS:
         raise InputError(unknown("parameter", name, DEFAULTS))
-    if name in _NAMES:
-        if value not in _NAMES[name]:
-            raise InputError(unknown(name, value, _NAMES[name]))
+    if name in NAMES:
+        if value not in NAMES[name]:
+            raise InputError(unknown(name, value, NAMES[name]))
         return
     expected, holds = _RULES[name]
     if not holds(value):

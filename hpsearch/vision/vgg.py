@@ -15,6 +15,8 @@ from hpsearch.vision.data import ImageData
 from hpsearch.vision.parameters import DEFAULTS
 
 if TYPE_CHECKING:
+    import keras
+
     from hpsearch.vision.network import Network
 
 
@@ -51,9 +53,11 @@ class VggObjective(Objective):
     def deliver(self, config: Config, snapshot: bytes, folder: Path) -> dict[str, float]:
         from hpsearch.vision.delivery import deliver_classifier
 
+        return deliver_classifier(self.model(config, snapshot), self.data, folder)
+
+    def model(self, config: Config, snapshot: bytes) -> "keras.Model":
         config = DEFAULTS | config
-        model = self._network(config).model(config, **np.load(io.BytesIO(snapshot)))
-        return deliver_classifier(model, self.data, folder)
+        return self._network(config).model(config, **np.load(io.BytesIO(snapshot)))
 
     def _network(self, config: Config) -> "Network":
         from hpsearch.vision.network import Network
