@@ -13,7 +13,7 @@ from hpsearch.errors import SearchError
 from hpsearch.runners.course import course
 from hpsearch.runners.options import RunOptions
 from hpsearch.runners.pool import Assignment, Pool, Watcher
-from hpsearch.runners.session import ray_session
+from hpsearch.runners.session import launchable_nodes, live_nodes, ray_session
 from hpsearch.runners.shipping import Cargo, local_parcel
 from hpsearch.runners.sizing import size_cluster, size_private
 from hpsearch.runners.stages import ResultCallback
@@ -48,13 +48,13 @@ def run_studies(
             private = stack.enter_context(ray_session(options.address, pool.current.folder / "logs" / "ray.log"))
             catch_signals()  # Ray has replaced the handler
             importing.join()
-            from hpsearch.runners import tune
+            from hpsearch.runners.tune import Driver, run_pool
 
             if private:
-                sizing = size_private(options, tune.live_nodes()[0], pool.current.stage.usable_workers)
+                sizing = size_private(options, live_nodes()[0], pool.current.stage.usable_workers)
             else:
-                sizing = size_cluster(options, tune.live_nodes() + tune.possible_nodes())
-            tune.run_pool(tune.Driver(pool, cargo, parcel, sizing, began, interrupted), sizing.request)
+                sizing = size_cluster(options, live_nodes() + launchable_nodes()[0])
+            run_pool(Driver(pool, cargo, parcel, sizing, began, interrupted), sizing.request)
     except OSError as error:
         raise SearchError(f"{error.filename or 'a file'}: {error.strerror or error}") from error
 

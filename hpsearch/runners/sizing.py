@@ -19,7 +19,7 @@ class Sizing:
 def size_private(options: RunOptions, machine: Node, usable: float) -> Sizing:
     """Use the whole machine: with fewer workers than cores, each gets more threads."""
     cores, gpus = machine["CPU"], _gpus_each(options, [machine])
-    _check_fits(options, gpus, [machine], "this machine")
+    _check_fits({"CPU": options.cpus_per_trial or 1, "GPU": gpus}, [machine], "this machine")
     by_gpus = math.floor(machine.get("GPU", 0) / gpus + 1e-9) if gpus else math.inf
     if options.workers and options.workers > by_gpus:
         raise InputError(f"workers: the GPUs hold {by_gpus} at {gpus:g} each; lower gpus_per_trial to run more")
@@ -33,8 +33,13 @@ def size_private(options: RunOptions, machine: Node, usable: float) -> Sizing:
 def size_cluster(options: RunOptions, nodes: list[Node]) -> Sizing:
     """`nodes` are those that are up and those that the autoscaler could start."""
     gpus, cpus = _gpus_each(options, nodes), options.cpus_per_trial or 1
-    _check_fits(options, gpus, nodes, "any node of the cluster")
     return Sizing(options.workers or math.inf, {"CPU": cpus, "GPU": gpus}, cpus)
+
+
+def check_cluster(request: Node, live: list[Node], declared: list[Node], undeclared: int) -> None:
+    """Refuse a request that no node can ever meet, once that is known. A bare head says nothing of who will join."""
+    if len(live) > undeclared and any(node.get("CPU") for node in live + declared):
+        _check_fits(request, live + declared, "any node of the cluster")
 
 
 def _gpus_each(options: RunOptions, nodes: list[Node]) -> float:
@@ -43,8 +48,8 @@ def _gpus_each(options: RunOptions, nodes: list[Node]) -> float:
     return 1 if any(node.get("GPU") for node in nodes) else 0
 
 
-def _check_fits(options: RunOptions, gpus: float, nodes: list[Node], where: str) -> None:
-    cpus = options.cpus_per_trial or 1
+def _check_fits(request: Node, nodes: list[Node], where: str) -> None:
+    cpus, gpus = request["CPU"], request["GPU"]
     if not any(node.get("CPU", 0) >= cpus and node.get("GPU", 0) >= gpus for node in nodes):
         offers = sorted({f"{node.get('CPU', 0):g} CPUs and {node.get('GPU', 0):g} GPUs" for node in nodes})
-        raise InputError(f"a trial of {cpus} CPUs and {gpus:g} GPUs does not fit {where} ({'; '.join(offers)})")
+        raise InputError(f"a trial of {cpus:g} CPUs and {gpus:g} GPUs does not fit {where} ({'; '.join(offers)})")

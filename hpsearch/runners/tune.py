@@ -22,9 +22,9 @@ from ray.tune.search import Searcher
 from hpsearch.objectives.protocol import Resources
 from hpsearch.runners.messages import Order, Prepare
 from hpsearch.runners.pool import Pool
-from hpsearch.runners.session import environment
+from hpsearch.runners.session import environment, launchable_nodes, live_nodes
 from hpsearch.runners.shipping import Cargo, Parcel, remote_parcel
-from hpsearch.runners.sizing import Node, Sizing
+from hpsearch.runners.sizing import Node, Sizing, check_cluster
 from hpsearch.runners.worker import Worker
 
 _MOST_WAITING = 64  # workers asked for that no node has room for yet
@@ -79,6 +79,7 @@ class Driver(tune.Callback):
         self._asked: dict[int, float] = {}  # when each live or awaited worker was asked for
         self._actors: dict[int, Any] = {}
         self._hired = 0
+        self._placed, self._next_check = False, 0.0  # until a worker has found a node, it may be that none ever will
         self._interrupted = interrupted
         self.error: BaseException | None = None
 
@@ -113,6 +114,9 @@ class Driver(tune.Callback):
 
     def on_step_end(self, iteration: int, trials: list[Any], **_: Any) -> None:
         self._guarded(self._end_hung_workers)
+        if not self._placed and time.monotonic() > self._next_check:
+            self._next_check = time.monotonic() + 2
+            self._guarded(lambda: check_cluster(self._sizing.request, live_nodes(), *launchable_nodes()))
 
     def _end_hung_workers(self) -> None:
         for worker in self._pool.tick():
@@ -126,6 +130,7 @@ class Driver(tune.Callback):
             order = self._pool.exchange(worker, message, time.monotonic() - self._asked[worker])
         else:
             self._actors[worker], node, host = message
+            self._placed = True
             self._pool.join(worker, host)
             order = self._preparation(node)
         if order:
@@ -196,13 +201,3 @@ def run_pool(driver: Driver, request: Node) -> None:
         ).fit()
     if driver.error:
         raise driver.error
-
-
-def live_nodes() -> list[Node]:
-    return [node["Resources"] for node in ray.nodes() if node["Alive"]]
-
-
-def possible_nodes() -> list[Node]:
-    """The kinds of node that the autoscaler may start, if there is one."""
-    config = ray._private.state.state.get_cluster_config()
-    return [dict(group.resources) for group in config.node_group_configs if group.max_count] if config else []

@@ -20,12 +20,6 @@ soak = runpy.run_path(str(Path(__file__).parents[2] / "experiments" / "faults" /
 HPSEARCH = str(Path(sys.executable).with_name("hpsearch"))
 
 
-def in_namespaces(kinds, script, **options):
-    if subprocess.run(["unshare", "-r", *kinds, "true"], capture_output=True).returncode:
-        pytest.skip("this system does not allow namespaces")
-    return subprocess.run(["unshare", "-r", *kinds, "sh", "-ec", script], capture_output=True, text=True, **options)
-
-
 def test_a_killed_driver_resumes_to_the_result_of_an_unbroken_run(tmp_path):
     assert soak["soak"]("auto", 2, tmp_path) == 2
 
@@ -62,7 +56,7 @@ def test_a_live_study_is_read_refused_to_a_second_writer_and_interrupted(cli, tm
     assert json.loads(cli("status", "my study", "--json").stdout)["state"] == "interrupted"
 
 
-def test_a_full_disk_stops_the_search_clearly_and_it_resumes_with_room(tmp_path):
+def test_a_full_disk_stops_the_search_clearly_and_it_resumes_with_room(tmp_path, in_namespaces):
     (tmp_path / "train.py").write_text(
         "def run(config, checkpoint):\n"
         "    for epoch in range(checkpoint.epoch, 9):\n"
@@ -79,7 +73,7 @@ def test_a_full_disk_stops_the_search_clearly_and_it_resumes_with_room(tmp_path)
         mount -o remount,size=50m disk
         {HPSEARCH} resume disk/study; cp -r disk/study copied
     """
-    done = in_namespaces(["-m"], script, cwd=tmp_path)
+    done = in_namespaces(["-m"], script)
     assert done.returncode == 0, done.stderr
     assert "status 1" in done.stdout
     assert re.fullmatch(
@@ -90,7 +84,7 @@ def test_a_full_disk_stops_the_search_clearly_and_it_resumes_with_room(tmp_path)
 
 
 @pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
-def test_a_local_search_opens_no_socket_beyond_loopback(tmp_path):
+def test_a_local_search_opens_no_socket_beyond_loopback(tmp_path, in_namespaces):
     """Even when the program has imported Ray first, on a host with an outward address and a default route."""
     (tmp_path / "script.py").write_text(
         "from ray import tune\nimport hpsearch, time\n"
@@ -103,7 +97,7 @@ def test_a_local_search_opens_no_socket_beyond_loopback(tmp_path):
         ip address add 192.0.2.1/24 dev out; ip link set out up; ip link set nowhere up; ip route add default dev out
         strace -f --seccomp-bpf -qq -e trace=bind,connect,sendto,sendmsg,sendmmsg -o calls {sys.executable} script.py
     """
-    done = in_namespaces(["-n"], script, cwd=tmp_path)
+    done = in_namespaces(["-n"], script)
     assert (done.stdout.splitlines()[-1:], done.stderr) == (["4 trials"], "")
     addresses = set(re.findall(r'(?:inet_addr\(|inet_pton\(AF_INET6, )"([^"]+)"', (tmp_path / "calls").read_text()))
     assert addresses

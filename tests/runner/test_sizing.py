@@ -1,10 +1,11 @@
 import math
+from contextlib import nullcontext
 
 import pytest
 
 from hpsearch import InputError
 from hpsearch.runners.options import RunOptions
-from hpsearch.runners.sizing import size_cluster, size_private
+from hpsearch.runners.sizing import check_cluster, size_cluster, size_private
 
 
 @pytest.mark.parametrize(
@@ -25,8 +26,24 @@ def test_a_private_ray_uses_the_whole_machine(machine, options, usable, workers,
     assert sizing.workers * sizing.request["CPU"] <= machine["CPU"]
 
 
-def test_a_cluster_counts_the_nodes_that_it_could_start():
-    nodes = [{"CPU": 0}, {"CPU": 4, "GPU": 1}]
-    assert size_cluster(RunOptions(), nodes).request == {"CPU": 1, "GPU": 1}
-    with pytest.raises(InputError, match="2 GPUs does not fit"):
-        size_cluster(RunOptions(gpus_per_trial=2), nodes)
+HEAD, GPU_NODE, CPU_NODE = {"memory": 1}, {"CPU": 4, "GPU": 1}, {"CPU": 4}
+
+
+def test_a_cluster_uses_the_gpus_that_it_could_start():
+    assert size_cluster(RunOptions(), [HEAD, GPU_NODE]).request == {"CPU": 1, "GPU": 1}
+
+
+@pytest.mark.parametrize(
+    ("live", "declared", "undeclared", "refused"),
+    [
+        ([HEAD], [GPU_NODE], 0, False),
+        ([HEAD], [CPU_NODE], 0, True),
+        ([HEAD], [], 0, False),
+        ([HEAD, CPU_NODE], [], 0, True),
+        ([HEAD, CPU_NODE], [], 2, False),
+        ([HEAD, CPU_NODE, CPU_NODE], [], 2, True),
+    ],
+)
+def test_a_request_is_refused_once_no_node_can_ever_meet_it(live, declared, undeclared, refused):
+    with pytest.raises(InputError, match="1 GPUs does not fit") if refused else nullcontext():
+        check_cluster({"CPU": 1, "GPU": 1}, live, declared, undeclared)
