@@ -106,6 +106,9 @@ def _ranges(study: Analysis) -> str:
     ]
     if said or len(study.ranking) < FEWEST_TRIALS or not any(p.domain.ordered for p in study.parameters.values()):
         return " ".join(said)
+    at_ends = [name for name in study.varied if study.parameters[name].domain.size > 2 and study.winning_end(name)]
+    if at_ends:
+        return f"The winner is at an edge in {listing(at_ends[:5])}, but nothing else calls for a wider range."
     return "Nothing suggests that a wider range would do better."
 
 
@@ -119,16 +122,17 @@ def _more_budget(study: Analysis) -> str:
     if by_half.empty:
         return "Likely to help: every score came in the second half of the search."
     then, now = by_half.iloc[-1], progress.best.iloc[-1]
+    # A lull means little until the space has been sampled a few times over.
+    few = len(study.ranking) < min(4 * len(study.parameters), 60)
+    no = "Too few trials to tell" if few else "Unlikely to help much"
     if then == now:
         found = progress.epochs.iloc[progress.best.tolist().index(now)] / history.spent
-        return f"Unlikely to help much: the best score came {found:.0%} of the way in, and nothing has beaten it since."
+        return f"{no}: the best score came {found:.0%} of the way in, and nothing has beaten it since."
     # A gain counts if it is large beside the best's lead over a typical full training, and beside the noise.
     whole = [trial.loss for trial in study.ranking if is_whole(trial)] or [history.sign * then]
     enough = max(0.1 * abs(float(np.median(whole)) - history.sign * now), _noise(study))
     change = "the second half of the search took the best score from {} to {}".format(*apart(then, now))
-    return (
-        f"Likely to help: {change}." if abs(now - then) > enough else f"Unlikely to help much: {change}, a small gain."
-    )
+    return f"Likely to help: {change}." if abs(now - then) > enough else f"{no}: {change}, a small gain."
 
 
 def _noise(study: Analysis) -> float:

@@ -191,10 +191,10 @@ class Analysis:
         """Parameters whose winning value lies at an end of its range, with the other good trials leaning that way."""
         rows = []
         for name in self.varied if self.winner and len(self.ranking) >= 3 else []:
-            upward = self._edge(name)
-            spec = None if upward is None else wider(self.parameters[name].domain, upward)
+            end = self.winning_end(name)
+            spec = end and self._pulls_towards(name, end) and wider(self.parameters[name].domain, end == "top")
             if self.winner and spec and self._is_allowed(name, spec):
-                rows.append((name, self.winner.config[name], "top" if upward else "bottom", as_yaml(spec)))
+                rows.append((name, self.winner.config[name], end, as_yaml(spec)))
         return pd.DataFrame(rows, columns=["parameter", "value", "end", "wider"], dtype=object)
 
     @cached_property
@@ -238,23 +238,27 @@ class Analysis:
     def _some_epochs(self) -> list[EpochRow]:
         return list(map(EpochRow._make, self.record.some_epoch_rows([self.focus.number] if self.focus else [])))
 
-    def _edge(self, name: str) -> bool | None:
-        """Whether the winner is at the top or the bottom end, if at either."""
+    def winning_end(self, name: str) -> str | None:
+        """Which end of the parameter's range the winner is at, if either."""
         domain, positions = self.parameters[name].domain, self.positions(name)
         if self.winner is None or not domain.ordered or np.isnan(at := positions[self.winner.number]):
             return None
-        upward = bool(at > 0.5)
-        outward, at = (positions, at) if upward else (1 - positions, 1 - at)
+        end, outward, at = ("top", positions, at) if at > 0.5 else ("bottom", 1 - positions, 1 - at)
         if domain.size <= 10:
             is_at_end = at >= 1 - 1 / domain.size
         else:
             is_at_end = at >= 0.9 or (at >= 0.8 and at >= np.nanmax(outward))
+        return end if is_at_end else None
+
+    def _pulls_towards(self, name: str, end: str) -> bool:
+        domain, positions = self.parameters[name].domain, self.positions(name)
+        outward = positions if end == "top" else 1 - positions
         best = [trial.number for trial in self.ranking[: min(10, max(2, len(self.ranking) // 5))]]
-        leaning = np.nanmean(outward[[self.winner.number, *best]]) >= 0.65
+        leaning = np.nanmean(outward[[*best, self.winner.number] if self.winner else best]) >= 0.65
         # With many parameters some lie at an end by chance, and one of two values always does.
         share = dict(zip(self.importance.parameter, self.importance.share, strict=True)).get(name)
-        mattered = domain.size > 3 if share is None else share >= (0.03 if domain.size > 3 else 0.1)
-        return upward if is_at_end and leaning and mattered else None
+        mattered = domain.size > 2 if share is None else share >= (0.03 if domain.size > 3 else 0.1)
+        return bool(leaning and mattered)
 
     def _is_allowed(self, name: str, spec: dict[str, Any]) -> bool:
         """The built-in network refuses some values, such as a depth beyond 19."""

@@ -45,7 +45,11 @@ def progress(studies: Sequence[Analysis], against: str) -> Chart:
         for place, study in enumerate(studies)
     ]
     title = f"Best so far, against {'time' if against == 'seconds' else 'training'}"
-    return Chart(title, traces, axis(unit, rangemode="tozero"), scale.axis(fixed=True))
+    ends = np.array([study.progress[against].iloc[-1] / size for study in studies])
+    x = axis(unit, rangemode="tozero")
+    if 0 < ends.min() < ends.max() / 10:  # a short search would shrink to a sliver
+        x = axis(unit, span := [ends.min() / 20, ends.max()], range=numbers(np.log10(span)))
+    return Chart(title, traces, x, scale.axis(fixed=True))
 
 
 def scores(study: Analysis) -> Chart:
@@ -119,7 +123,7 @@ def cost(study: Analysis, column: str) -> Chart | None:
         traces.insert(0, steps | {"hoverinfo": "skip", "showlegend": False})
     what, title = ("training time", "seconds of training") if column == "seconds" else ("model size", "weights")
     caption = "The line joins the finished trials that no cheaper one beats." if len(front) > 1 else ""
-    x = axis(title, log_if_wide(costs[column]), exponentformat="e" if column == "seconds" else "SI")
+    x = axis(title, log_if_wide(costs[column]), exponentformat="e" if column == "seconds" else "SI", minexponent=3)
     return Chart(f"Score against {what}", traces, x, scale.axis(), caption)
 
 
@@ -141,7 +145,9 @@ def timeline(study: Analysis) -> Chart | None:
         traces = [_bars(same, size, name, colour) for same, name, colour in by_state if len(same)]
     y = named_axis(lanes, "worker", autorange="reversed") if len(lanes) <= 24 else axis("worker", autorange="reversed")
     height = min(640, 130 + 26 * len(lanes))
-    return Chart("Workers", traces, axis(unit), y, caption, height, layout={"barmode": "overlay"})
+    return Chart(
+        "Workers", traces, axis(unit, range=[0, elapsed / size]), y, caption, height, layout={"barmode": "overlay"}
+    )
 
 
 def _stretches(jobs: pd.DataFrame, gap: float) -> pd.DataFrame:

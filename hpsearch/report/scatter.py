@@ -31,6 +31,7 @@ def marks(study: Analysis, x: Any, size: int = 7, by_standing: bool = False) -> 
     """Score, or standing, against `x`, which has an entry for every trial."""
     x, scale, traces = np.asarray(x, float), score_axis(study), []
     values, states, shown = study.trials.value.to_numpy(), study.trials.state.to_numpy(), drawn(study)
+    opacity = 0.75 if len(shown) < 200 else 0.4
     groups = [(shown[states[shown] == state], *look, size) for state, look in STATES.items()]
     if study.winner:
         groups.append((np.array([study.winner.number]), "winner", AMBER, "star", size + 7))
@@ -49,7 +50,12 @@ def marks(study: Analysis, x: Any, size: int = 7, by_standing: bool = False) -> 
                 "y": numbers(study.standing.standing[rows]) if by_standing else scale.pinned(values[rows]),
                 "customdata": list(zip(rows.tolist(), numbers(values[rows]), strict=True)),
                 "hovertemplate": "trial %{customdata[0]}: %{customdata[1]:.5~g}",
-                "marker": {"color": colour, "symbol": symbols, "size": width, "opacity": 1 if width > size else 0.75},
+                "marker": {
+                    "color": colour,
+                    "symbol": symbols,
+                    "size": width,
+                    "opacity": 1 if width > size else opacity,
+                },
             }
         )
     return traces

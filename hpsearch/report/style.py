@@ -31,7 +31,8 @@ STATES = {
 }
 
 _FONT = "system-ui, -apple-system, 'Segoe UI', Roboto, 'Liberation Sans', sans-serif"
-_AXIS = {"automargin": True, "zeroline": False, "gridcolor": GRID, "linecolor": GRID, "exponentformat": "e"}
+_AXIS: Spec = {"automargin": True, "zeroline": False, "gridcolor": GRID, "linecolor": GRID}
+_AXIS |= {"exponentformat": "e", "minexponent": 5}
 
 
 @dataclass(frozen=True)
