@@ -3,6 +3,7 @@
 import io
 import math
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import keras
@@ -33,6 +34,7 @@ class KerasTraining(Training):
             _check_fits(model, data)
         elif not model.built:
             model(next(iter(self._val))[0])
+        _avoid_strided_pointwise_kernels(model)
         if not model.optimizer.built:
             model.optimizer.build(model.trainable_variables)
         if setup.state:
@@ -115,6 +117,20 @@ def _check_fits(model: keras.Model, data: ImageData) -> None:
     shape, classes = tuple(getattr(outputs, "shape", ()))[1:], len(data.classes)
     if shape != (classes,) and (shape, classes) != ((1,), 2):
         raise InputError(f"build: the model's output has shape {shape} for {classes} classes; use len(data.classes)")
+
+
+def _avoid_strided_pointwise_kernels(model: keras.Model) -> None:
+    """oneDNN corrupts memory in the gradient of a strided 1×1 convolution of under 16 channels: a narrow ResNet's
+    shortcut (https://github.com/uxlfoundation/oneDNN/issues/6035). Skipping pixels first computes the same.
+    """
+
+    def convolve(strides: tuple[int, int], x: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+        return keras.ops.conv(x[:, :: strides[0], :: strides[1]], kernel, data_format="channels_last")
+
+    for layer in model._flatten_layers():
+        plain = type(layer) is keras.layers.Conv2D and layer.built and layer.data_format == "channels_last"
+        if plain and layer.kernel_size == (1, 1) and max(layer.strides) > 1 and layer.kernel.shape[2] < 16:
+            layer.convolution_op = partial(convolve, layer.strides)
 
 
 def _stored(variables: Sequence[keras.Variable], epoch: int) -> bytes:

@@ -124,3 +124,17 @@ def test_the_examples(tmp_path, write_images, cli):
     result, classes, _ = evaluate(tmp_path / "second")
     assert list(classes.index) == ["x", "y", "z"]
     assert result["accuracy"] == json.loads(cli("status", "second", "--json").stdout)["test_accuracy"]
+
+
+def test_a_narrow_strided_shortcut_is_computed_without_strides_and_saved_as_it_was(tmp_path):
+    def build(config):
+        model = keras.Sequential([keras.Input((7, 8, 3)), keras.layers.Conv2D(4, 1, strides=(2, 3), padding="same")])
+        model.compile("sgd", "mse")
+        return model
+
+    x = np.random.default_rng(0).random((2, 7, 8, 3), np.float32)
+    model = prepared(build, [(x, np.zeros((2, 4, 3, 4)))] * 2).start(Setup({}, seed=0, epochs=1)).model
+    graph = tf.function(model, autograph=False).get_concrete_function(x).graph
+    assert [op.get_attr("strides") for op in graph.get_operations() if op.type == "Conv2D"] == [[1, 1, 1, 1]]
+    model.save(tmp_path / "model.keras")
+    assert model(x).numpy() == pytest.approx(keras.saving.load_model(tmp_path / "model.keras")(x).numpy(), abs=1e-6)
