@@ -42,10 +42,10 @@ def configure(resources: Resources) -> Device:
         capability = tf.config.experimental.get_device_details(gpus[0]).get("compute_capability", (0, 0))
         return Device(capability >= (8, 0), gpu=True, data_bytes=GPU_DATA_BYTES * min(resources.gpus, 1))
     tf.config.optimizer.set_experimental_options(dict.fromkeys(IDLE_PASSES, False))
-    return Device(_cpu_has_bfloat16())
+    return Device(cpu_has_bfloat16())
 
 
-def _cpu_has_bfloat16() -> bool:
+def cpu_has_bfloat16() -> bool:
     """Only oneDNN uses those instructions, and it can be turned off."""
     about = Path("/proc/cpuinfo")
     return os.environ.get("TF_ENABLE_ONEDNN_OPTS") != "0" and about.exists() and "avx512_bf16" in about.read_text()

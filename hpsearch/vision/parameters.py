@@ -88,20 +88,22 @@ def check(name: str, value: Any) -> None:
 
 def default_space(gpu: bool, image_size: int | None = None) -> dict[str, Any]:
     """What is searched when a study lists no parameters, in the form of a study file."""
-    large = (image_size or 0) > 128  # a worker's memory goes with the pixels in a batch
+    batches, batch = [64, 128], DEFAULTS["batch_size"]
+    if (image_size or 0) > 100:  # a worker's memory goes with the pixels in a batch
+        batches, batch = ([32, 64] if gpu else [16, 32]), 32
     space: dict[str, dict[str, Any]] = {
         "filters": {"values": [16, 32, 64] if gpu else [8, 16]},
         "dense": {"values": [128, 512] if gpu else [128, 256]},
         "activation": {"values": ["relu", "elu"]},
         "optimizer": {"values": ["adam", "rmsprop", "sgd"]},
         "learning_rate": {"min": 3e-4, "max": 3e-2, "log": True},
-        "batch_size": {"values": [32, 64] if large else [64, 128]},
+        "batch_size": {"values": batches, "default": batch},
         "dropout": {"min": 0.0, "max": 0.5},
         "augmentation": {"values": ["none", "light"]},
     }
     if gpu:  # in the few epochs that a CPU affords, depth costs more than it gains
         space = {"depth": {"values": [11, 13, 16, 19]}} | space
-    return {name: values | {"default": DEFAULTS[name]} for name, values in space.items()}
+    return {name: {"default": DEFAULTS[name]} | values for name, values in space.items()}
 
 
 def default_epochs(train_images: int, gpu: bool) -> int:

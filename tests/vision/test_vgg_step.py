@@ -12,12 +12,13 @@ from scipy import ndimage
 
 from hpsearch.vision import augment, optimizers
 from hpsearch.vision.convolution import convolve
-from hpsearch.vision.device import Device
+from hpsearch.vision.device import Device, cpu_has_bfloat16
 from hpsearch.vision.network import Dropout, Network, Pass
 from hpsearch.vision.parameters import DEFAULTS, NAMES
 from hpsearch.vision.schedule import PLATEAU_EPOCHS, PLATEAU_FACTOR, Progress
 from hpsearch.vision.step import KEPT_NETWORKS, Traced, training_step, validation_step
 
+needs_bfloat16 = pytest.mark.skipif(not cpu_has_bfloat16(), reason="bfloat16 is not used on this processor")
 CLASSES = 3
 SMALL = DEFAULTS | {"filters": 2, "dense": 8, "dropout": 0.0, "initializer": "he_normal"}
 
@@ -100,6 +101,7 @@ def test_steps_agree_with_stock_keras(options, device):
     np.testing.assert_allclose(statistics, flat(case.model.non_trainable_weights), rtol=1e-4, atol=1e-5)
 
 
+@needs_bfloat16
 @pytest.mark.parametrize("gpu", [False, True])
 def test_bfloat16_stays_near_float32(gpu):
     case = Case(filters=8, activation="tanh", pooling="average", count=16, size=20)
@@ -109,7 +111,7 @@ def test_bfloat16_stays_near_float32(gpu):
     assert 1e-4 < distance(gradient, plain_gradient) < 0.1
 
 
-@pytest.mark.parametrize("bfloat16", [False, True])
+@pytest.mark.parametrize("bfloat16", [False, pytest.param(True, marks=needs_bfloat16)])
 @pytest.mark.parametrize(("side", "taps"), [(1, 3), (2, 2), (2, 3), (2, 4), (3, 3), (4, 3), (4, 5), (7, 7), (9, 3)])
 def test_every_form_of_convolution_is_a_convolution(side, taps, bfloat16):
     random = np.random.default_rng(0)
