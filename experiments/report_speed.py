@@ -4,6 +4,7 @@ python experiments/report_speed.py [report|replay] [REPEATS]
 """
 
 import math
+import os
 import statistics
 import subprocess
 import sys
@@ -45,12 +46,14 @@ def make_study(folder, parameters, strategy, trials):
 
 
 def timed(repeats, *arguments):
-    seconds = []
+    seconds, before = [], sum(os.times()[2:4])
     for _ in range(repeats):
         start = time.perf_counter()
         subprocess.run([sys.executable, "-m", "hpsearch", *map(str, arguments)], check=True, capture_output=True)
         seconds.append(time.perf_counter() - start)
-    return f"median {statistics.median(seconds):.2f} s, from {min(seconds):.2f} to {max(seconds):.2f}, n={repeats}"
+    cpu = (sum(os.times()[2:4]) - before) / repeats
+    spread = f"from {min(seconds):.2f} to {max(seconds):.2f}, n={repeats}"
+    return f"median {statistics.median(seconds):.2f} s, {spread}; mean CPU time {cpu:.2f} s"
 
 
 def main(what="report", repeats="3"):

@@ -38,9 +38,9 @@ class Speedup(NamedTuple):
 
 
 def speedup(ours: Sequence[Steps], theirs: Sequence[Steps]) -> Speedup:
-    """At each checkpoint the target is the worse of the two mean results, so that both reach it.
+    """At each checkpoint: how much sooner the one that is ahead had the other's mean result.
 
-    The ratio is the geometric mean, over the checkpoints, of their cost to reach it over ours.
+    The ratio is the geometric mean over the checkpoints, and above 1 if ours is the quicker.
     """
     horizon = min(float(np.median([run.costs.max(initial=0) for run in runs])) for runs in (ours, theirs))
     if horizon <= 0:
@@ -52,8 +52,10 @@ def speedup(ours: Sequence[Steps], theirs: Sequence[Steps]) -> Speedup:
     curves = [np.array([run.at(costs) for run in runs]) for runs in (ours, theirs)]
 
     # A mean needs a finite loss before the first result, and must not hang on one run's terrible start.
+    # So losses are capped, at twice as far from the best as nine in ten of them lie.
     early = np.vstack(curves)[:, columns]
     ceiling = max(np.quantile(column[np.isfinite(column)], 0.9) for column in early.T if np.isfinite(column).any())
+    ceiling += ceiling - early.min() or 1
     curves = [np.minimum(losses, ceiling) - ceiling for losses in curves]
     estimate = _log_ratios([losses.mean(axis=0, keepdims=True) for losses in curves], costs, columns)[0]
 
@@ -66,12 +68,18 @@ def speedup(ours: Sequence[Steps], theirs: Sequence[Steps]) -> Speedup:
     means = [rng.multinomial(n := len(losses), np.full(n, 1 / n), _RESAMPLES) @ losses / n for losses in curves]
     # Percentiles of a bootstrap are too narrow on few seeds. Its standard error with Student's t is not.
     error = _log_ratios(means, costs, columns).std() * math.sqrt(seeds / (seeds - 1))
-    margin = stdtrit(seeds - 1, (1 + LEVEL) / 2) * error
+    resolution = np.diff(np.log(np.maximum(costs, horizon / 2000))).max(initial=0)
+    margin = stdtrit(seeds - 1, (1 + LEVEL) / 2) * error + resolution
     return Speedup(*(math.exp(estimate + way * margin) for way in (0, -1, 1)))
 
 
 def _log_ratios(means: list[Floats], costs: Floats, columns: np.ndarray) -> Floats:
-    """`means` are ours and theirs, each [resample, cost] and at most 0."""
-    targets = np.maximum(*(losses[:, columns] for losses in means)) * (1 - 1e-9)  # equal means may round apart
-    ours, theirs = (costs[(losses[:, None, :] <= targets[:, :, None]).argmax(axis=2)] for losses in means)
-    return np.log(theirs / ours).mean(axis=1)
+    """`means` are ours and theirs, each [resample, cost] and below 0."""
+    results = [losses[:, columns] for losses in means]
+    needed = []
+    for losses, own, rival in zip(means, results, results[::-1], strict=True):
+        tolerance = -1e-9 * own  # equal means may round apart
+        first = costs[(losses[:, None, :] <= (rival + tolerance)[:, :, None]).argmax(axis=2)]
+        # Whoever is behind has spent the whole checkpoint on its result. Otherwise being stuck early would look quick.
+        needed.append(np.where(own > rival + tolerance, costs[columns], first))
+    return np.log(needed[1] / needed[0]).mean(axis=1)

@@ -177,3 +177,8 @@ def test_training_resumes_without_repeating_a_search(ray_running, tmp_path):
     assert list(runs.best[:3]) == [0, 0, 0]
     assert list(runs.best[3:]) == [Study.open(tmp_path / "out" / f"random-{seed}").best.value for seed in range(3)]
     assert runs.best[3:].min() > 0  # the hand-picked trial is manual's alone
+
+
+def test_a_strategy_that_is_stuck_from_the_start_is_slower():
+    stuck = [Steps(np.array([1.0, 20.0]), np.array([0.8, 0.8]))] * 10
+    assert speedup(stuck, random_searches(np.random.default_rng(0).random, 10)).high < 0.5
