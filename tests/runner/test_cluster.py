@@ -51,6 +51,7 @@ def test_a_search_uses_nodes_that_join_and_outlives_one_that_dies(tmp_path, in_n
         "    while True:\n"
         "        time.sleep(1000 if platform.node() == 'first' and checkpoint.state == 4 * step else 0)\n"
         "        checkpoint.state = (checkpoint.state or 0) + step\n"
+        "        print('stuck next' * (checkpoint.state == 4 * step))\n"
         "        yield config['x'] * checkpoint.state\n"
     )
     (project / "study.yaml").write_text(
@@ -58,21 +59,21 @@ def test_a_search_uses_nodes_that_join_and_outlives_one_that_dies(tmp_path, in_n
         " parameters: {x: {min: 1, max: 999}}}"
     )
     script = f"""
-        export PATH={Path(sys.executable).parent}:$PATH HOME=$PWD RAY_TMPDIR=/mnt RAY_AUTH_MODE=token RAY_AUTH_TOKEN=test
-        export RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=0 RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL=off
+        export PATH={Path(sys.executable).parent}:$PATH HOME=$PWD RAY_TMPDIR=/mnt
+        export RAY_AUTH_MODE=token RAY_AUTH_TOKEN=test RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL=off
         export RAY_health_check_period_ms=500 RAY_health_check_initial_delay_ms=0
-        echo {{}} >ray_bootstrap_config.yaml; ip link set lo up; mount -t tmpfs none /mnt
+        echo {{}} >ray_bootstrap_config.yaml; mount -t tmpfs none /mnt
         start="ray start --object-store-memory=100000000 --min-worker-port=0 --max-worker-port=0"
         $start --head --port=6379 --num-cpus=0 --include-dashboard=false
         node() {{
             exec unshare --mount --uts --pid --fork --kill-child --mount-proc sh -ec "hostname $1
                 mount -t tmpfs none project; mount -t tmpfs none /mnt
-                XDG_CACHE_HOME=/mnt/cache $start --address=127.0.0.1:6379 --num-cpus=1 --block"
+                XDG_CACHE_HOME=/mnt/cache $start --address=192.0.2.1:6379 --num-cpus=1 --block"
         }}
-        hpsearch run project/study.yaml --address 127.0.0.1:6379 --out project/study & driver=$!
+        hpsearch run project/study.yaml --address 192.0.2.1:6379 --out project/study & driver=$!
         node first & first=$!
-        until hpsearch status project/study 2>&1 | grep -q 'on first, epoch 4/9'; do kill -0 $driver; sleep 1; done
-        node second &
+        until grep -qs stuck project/study/logs/trial-*; do kill -0 $driver; kill -0 $first; sleep 1; done
+        sleep 1; node second &
         kill -KILL $first
         wait $driver
     """

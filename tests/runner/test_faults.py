@@ -73,7 +73,7 @@ def test_a_full_disk_stops_the_search_clearly_and_it_resumes_with_room(tmp_path,
         mount -o remount,size=50m disk
         {HPSEARCH} resume disk/study; cp -r disk/study copied
     """
-    done = in_namespaces(["-m"], script)
+    done = in_namespaces(["--mount"], script)
     assert done.returncode == 0, done.stderr
     assert "status 1" in done.stdout
     assert re.fullmatch(
@@ -92,12 +92,8 @@ def test_a_local_search_opens_no_socket_beyond_loopback(tmp_path, in_namespaces)
         "study = hpsearch.search(lambda config: time.sleep(1) or config['x'], space, goal='minimize', budget=4)\n"
         "print(len(study.trials), 'trials')\n"
     )
-    script = f"""
-        ip link set lo up; ip link add out type veth peer name nowhere
-        ip address add 192.0.2.1/24 dev out; ip link set out up; ip link set nowhere up; ip route add default dev out
-        strace -f --seccomp-bpf -qq -e trace=bind,connect,sendto,sendmsg,sendmmsg -o calls {sys.executable} script.py
-    """
-    done = in_namespaces(["-n"], script)
+    calls = "bind,connect,sendto,sendmsg,sendmmsg"
+    done = in_namespaces(["--net"], f"strace -f --seccomp-bpf -qq -e trace={calls} -o calls {sys.executable} script.py")
     assert (done.stdout.splitlines()[-1:], done.stderr) == (["4 trials"], "")
     addresses = set(re.findall(r'(?:inet_addr\(|inet_pton\(AF_INET6, )"([^"]+)"', (tmp_path / "calls").read_text()))
     assert addresses
