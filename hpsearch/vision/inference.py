@@ -117,6 +117,8 @@ def _classify_unseen(folder: Path, classifier: Classifier, source: Path) -> tupl
             raise InputError(f"{source}: {item.name}: {unknown('class', item.label, classifier.classes)}")
     if not listing.items:
         raise InputError(f"{source}: no labelled images")
+    if not (folder / SEEN_FILE).is_file():
+        raise InputError(f"{folder / SEEN_FILE}: is missing, so training images cannot be told from new ones")
     items, hashes, top_classes, _ = _classify(folder, classifier, listing)
     labels = np.array([numbers[item.label] for item in items])
     seen = np.isin(hashes, np.load(folder / SEEN_FILE))
