@@ -1,7 +1,7 @@
 """How much of the variation in a score each parameter, and each pair, accounts for. Works on arrays only.
 
 The model is a sum of terms: a smooth curve for each parameter, and a surface for the likeliest pairs. Each term has
-its own ridge penalty, learnt from the data, so that one which explains nothing shrinks to nothing.
+its own ridge penalty, learnt from the data, so that one which explains nothing shrinks to almost nothing.
 """
 
 from collections.abc import Sequence
@@ -26,7 +26,7 @@ class Importance:
     shares: Floats  # [parameter]: its own term's share of the variance, plus half of each of its pairs'
     low: Floats
     high: Floats
-    pairs: dict[Term, float]
+    pairs: dict[Term, float]  # those that every fold found
     explained: float  # of the variance among trials that the fit did not see
     clear: bool  # whether it predicts those better than chance would
 
@@ -43,10 +43,12 @@ def importance(points: Floats, ordered: Sequence[bool], scores: Floats) -> Impor
         return None
 
     fold, predicted, by_fold = np.arange(len(rows)) % _FOLDS, np.zeros(len(rows)), []
+    in_every_fold: set[Term] = set(combinations(bases, 2))
     with threadpool_limits(1):  # the matrices are small, and a search may be using the cores
         for held_out in range(_FOLDS):
             seen = fold != held_out
             terms = _fit(bases, target, seen)
+            in_every_fold &= set(terms)
             predicted[~seen] = sum(terms.values(), np.zeros(len(rows)))[~seen]
             by_fold.append(_by_parameter(_shares(terms, target, seen), len(ordered)))
         by_term = _shares(_fit(bases, target, fold >= 0), target, fold >= 0)
@@ -54,7 +56,7 @@ def importance(points: Floats, ordered: Sequence[bool], scores: Floats) -> Impor
     shares = _by_parameter(by_term, len(ordered))
     margin = _T_90 * np.sqrt(_FOLDS - 1) * np.std(by_fold, axis=0)  # the jackknife
     explained = max(0.0, 1 - float(np.mean((target - predicted) ** 2)))
-    pairs: dict[Term, float] = {term: share for term, share in by_term.items() if len(term) == 2}
+    pairs = {term: share for term, share in by_term.items() if term in in_every_fold}
     clear = explained > 0.05 + 5 / len(rows)  # pure noise passes this in under 5% of studies
     return Importance(shares, np.clip(shares - margin, 0, 1), np.clip(shares + margin, 0, 1), pairs, explained, clear)
 
@@ -68,7 +70,7 @@ def _basis(positions: Floats, ordered: bool) -> Floats:
     if ordered:
         quantiles = ((np.cumsum(counts) - counts / 2) / counts.sum())[codes]
         waves = np.arange(1, min(len(values) - 1, _WAVES) + 1)
-        columns = np.cos(np.pi * quantiles[:, None] * waves) / waves  # faster waves need more evidence
+        columns = np.cos(np.pi * quantiles[:, None] * waves) / waves**1.5  # faster waves need more evidence
     else:
         columns = (codes[:, None] == np.argsort(-counts, kind="stable")[:_LEVELS]).astype(float)
     basis = np.zeros((len(positions), columns.shape[1]))
@@ -117,8 +119,8 @@ def _ridge(columns: dict[Term, Floats], target: Floats, seen: np.ndarray) -> dic
         covariance = np.linalg.inv(gram / noise + np.diag(1 / variances[owner]))
         weights = covariance @ moments / noise
         determined = np.bincount(owner, 1 - np.diag(covariance) / variances[owner])
-        # The half is a prior that favours no effect. The noise has one too, or few trials would be fitted exactly.
-        variances = np.maximum(np.bincount(owner, weights**2) / (determined + 0.5), 1e-9)
+        # The constants are weak priors. Without them, on few trials one of two correlated parameters takes all.
+        variances = (np.bincount(owner, weights**2) + 0.1) / (determined + 1)
         noise = (((y - x @ weights) ** 2).sum() + 0.25) / (len(y) - determined.sum())
     return {term: block @ weights[owner == number] for number, (term, block) in enumerate(columns.items())}
 

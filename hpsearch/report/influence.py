@@ -65,7 +65,11 @@ def pair(study: Analysis) -> Chart | None:
         shares[row, column] = cell.standing
         notes[row][column] = f"{counted(cell.trials, 'trial')}; best finished: {number(cell.best)}"
     cells = heatmap(shares, notes) | {"texttemplate": "%{z:.0%}"}
-    why = "The pair that interacts most" if len(study.interactions) else "No pair interacts; these two mattered most"
+    why = (
+        "The pair that interacts most"
+        if len(study.interactions)
+        else "No pair clearly interacts; these two mattered most"
+    )
     x, y = named_axis(columns, first, tickangle=0), named_axis(rows, second)
     x["ticktext"] = [label.replace(" to ", " to<br>") for label in x["ticktext"]]
     longest = max(len(part) for label in x["ticktext"] for part in label.split("<br>"))
