@@ -28,7 +28,8 @@ setup_commands:
 # `ray stop` ends every Ray process of that user on the machine.
 head_start_ray_commands:
   - ray stop
-  - ray start --head --port=6379 --dashboard-host=127.0.0.1 --autoscaling-config=~/ray_bootstrap_config.yaml
+  # The newer autoscaler never starts the workers of this provider (Ray 2.61).
+  - RAY_enable_autoscaler_v2=0 ray start --head --port=6379 --dashboard-host=127.0.0.1 --autoscaling-config=~/ray_bootstrap_config.yaml
 worker_start_ray_commands:
   - ray stop
   - ray start --address=$RAY_HEAD_IP:6379

@@ -17,6 +17,7 @@ from typing import Any
 
 import ray
 from ray import tune
+from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
 from hpsearch.objectives.protocol import Resources
@@ -169,6 +170,15 @@ class _Hiring(Searcher):
         Path(checkpoint_path).touch()
 
 
+class _Forgetting(FIFOScheduler):
+    """Tune holds every result of an actor until that actor ends, checkpoints and all, and has no public way not to."""
+
+    def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
+        controller = tune_controller._tune_controller
+        controller._actor_manager.clear_actor_task_futures(controller._trial_to_actor[trial])
+        return self.CONTINUE
+
+
 class _Stopping(tune.Stopper):
     def __init__(self, driver: Driver) -> None:
         self._driver = driver
@@ -190,7 +200,7 @@ def run_pool(driver: Driver, request: Node) -> None:
         warnings.filterwarnings("ignore", module=r"ray\.")
         tune.Tuner(
             tune.with_resources(WorkerTrainable, tune.PlacementGroupFactory([request])),
-            tune_config=tune.TuneConfig(search_alg=_Hiring(driver), num_samples=-1),
+            tune_config=tune.TuneConfig(search_alg=_Hiring(driver), scheduler=_Forgetting(), num_samples=-1),
             run_config=tune.RunConfig(
                 storage_path=storage,
                 stop=_Stopping(driver),

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import tensorflow as tf
@@ -73,13 +74,13 @@ def training_step(network: Network, device: Device, penalised: bool) -> Traced:
 
 @functools.lru_cache(KEPT_NETWORKS)
 def validation_step(network: Network, device: Device) -> Traced:
-    """Gives `totals` with this batch's added."""
+    """Gives `totals` with this batch's added. Always in float32, so that a score is exactly the delivered model's."""
 
     def step(
         images: tf.Tensor, labels: tf.Tensor, weights: tf.Tensor, statistics: tf.Tensor, totals: tf.Tensor
     ) -> tf.Tensor:
         values = network.unpack(weights, True), network.unpack(statistics, False)
-        logits = network.logits(tf.cast(images, tf.float32), *values, Pass(device))
+        logits = network.logits(tf.cast(images, tf.float32), *values, Pass(replace(device, bfloat16=False)))
         return totals + _totals(tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits), logits, labels)
 
     return Traced(step, device.gpu)

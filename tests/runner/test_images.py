@@ -48,7 +48,7 @@ def test_a_search_over_images_delivers_its_best_epoch_and_can_be_extended(cli, t
 
     np.savez(tmp_path / "val.npz", *load_images(tmp_path / "photos", 16).split("val"))
     plain = subprocess.run([sys.executable, "-c", PLAIN_KERAS], cwd=tmp_path, capture_output=True, check=True)
-    assert float(plain.stdout) == pytest.approx(after.best.value, rel=0.05, abs=0.002)  # it trains in bfloat16
+    assert float(plain.stdout) == pytest.approx(after.best.value, rel=1e-3)
 
     written = (tmp_path / "study" / "best.keras").stat().st_mtime_ns
     cli("resume", "study")

@@ -62,6 +62,17 @@ def test_paused_trials_go_on_from_their_own_state_or_repeat_if_it_was_evicted(ca
     assert study.history.spent <= 72
 
 
+def test_the_driver_holds_on_to_no_old_reports():
+    import ray
+
+    def count_references(trial, epoch, metrics):
+        counts.append(len(ray._private.worker.global_worker.core_worker.get_all_reference_counts()))
+
+    counts = []
+    search(lambda config: 0, strategy="random", budget=200, on_result=count_references)
+    assert counts[-1] < counts[20] + 20
+
+
 def test_an_objective_that_cannot_pause_is_charged_for_every_epoch_it_runs(tmp_path):
     def objective(config):
         for epoch in range(1, 10):
