@@ -1,33 +1,104 @@
-"""Asynchronous successive halving."""
+"""Asynchronous successive halving: trials pause at rungs, and the best of each rung go on."""
 
 import numpy as np
+from numpy.typing import NDArray
 
-from hpsearch.history import History, State
+from hpsearch.domains import Floats
+from hpsearch.history import History, Trial
 from hpsearch.strategies.base import Continue, Proposal, Start, Strategy
-from hpsearch.strategies.sampling import USED_UP, Untried, covering, sobol
+from hpsearch.strategies.ledger import Ledger, Standings
+from hpsearch.strategies.sampling import USED_UP, covering, sobol
 from hpsearch.values import Config
+
+Mask = NDArray[np.bool_]
 
 
 class Asha(Strategy):
+    """Rungs at epochs 1, 3, 9 and so on, each of which promotes a third."""
+
     stops_early = True
-    _spread: Untried | None = None
+    _ledger: Ledger | None = None
 
     def propose(self, history: History, rng: np.random.Generator) -> Proposal:
-        rungs = [3**k for k in range(20) if 3**k * 1.5 <= history.epochs] + [history.epochs]
-        leader = history.leader
-        if leader and leader.state is State.PAUSED and history.epochs_left <= 1.5 * history.epochs:
-            return Continue(leader.number)
-        for rung, above in reversed(list(zip(rungs, rungs[1:], strict=False))):
-            there = [trial for trial in history.trials if trial.reached >= rung]
-            there.sort(key=lambda trial: np.nanmin(history.sign * np.array(trial.values[:rung]), initial=np.inf))
-            for trial in there[: len(there) // 3]:
-                if trial.state is State.PAUSED and trial.reached < above:
-                    return Continue(trial.number, above)
-        if (config := self._new(history, rng)) is not None:
-            return Start(config, rungs[0])
-        paused = [trial for trial in history.trials if trial.state is State.PAUSED]
-        return Continue(min(paused, key=lambda trial: trial.loss).number) if paused else USED_UP
+        if self._ledger is None:
+            self._ledger = self._prepare(history)
+        standings = self._ledger.standings()
+        paused = standings.going.copy()
+        paused[list(history.pending)] = False
+        rungs, places = self._ladder(history, standings)
+        claims = _claims(history, standings.at(rungs), paused, rungs, places)
+        used_up = self._spread.first(history) is None
+        if used_up and not claims:
+            return _best_to_finish(history, standings, paused) or USED_UP
 
-    def _new(self, history: History, rng: np.random.Generator) -> Config | None:
-        self._spread = self._spread or covering(history, sobol(history))
+        due = [promotion for crowding, promotion in claims if crowding <= 1]
+        promotion = due[0] if due else min(claims, key=lambda claim: claim[0])[1] if used_up else None
+        cost = (promotion.until or 0) - history.trials[promotion.trial].saved if promotion else rungs[0]
+        ending = _is_ending(history, standings, paused, cost)
+        if ending and (last := _best_to_finish(history, standings, paused)):
+            return last
+        if promotion:
+            return promotion
+        config = self._new(history, standings, rng)
+        alone = ending and not history.pending
+        return USED_UP if config is None else Start(config, history.epochs if alone else rungs[0])
+
+    def _prepare(self, history: History) -> Ledger:
+        self._spread = covering(history, sobol(history))
+        powers = [3**power for power in range(history.epochs.bit_length()) if 1.5 * 3**power <= history.epochs]
+        return Ledger(history, [*powers, history.epochs])
+
+    def _ladder(self, history: History, standings: Standings) -> tuple[list[int], Floats]:
+        """The rungs' epochs, and how many of each rung's best trials may go on."""
+        return standings.marks.tolist(), (~np.isnan(standings.at(standings.marks.tolist()))).sum(axis=0) / 3
+
+    def _new(self, history: History, standings: Standings, rng: np.random.Generator) -> Config | None:
         return self._spread.first(history)
+
+
+def _claims(
+    history: History, losses: Floats, paused: Mask, rungs: list[int], places: Floats
+) -> list[tuple[float, Continue]]:
+    """Each rung's best waiting trial, highest rung first, with its rank over the rung's places."""
+    passed = (~np.isnan(losses)).sum(axis=1) * paused
+    last = history.results[-1][0] if history.results else None
+    claims = []
+    for rung in reversed(range(len(rungs) - 1)):
+        waiting = np.flatnonzero(passed == rung + 1)
+        if len(waiting):
+            column = losses[:, rung]
+            number = int(waiting[column[waiting].argmin()])
+            rank = 1 + np.count_nonzero(column < column[number]) + np.count_nonzero(column[:number] == column[number])
+            claims.append((rank / max(places[rung], 1e-9), Continue(number, rungs[rung + 1])))
+    if not history.pausable:  # the trial that has just paused goes on for free now, or never
+        claims.sort(key=lambda claim: claim[1].trial != last)
+    return claims
+
+
+def _is_ending(history: History, standings: Standings, paused: Mask, cost: int) -> bool:
+    """Whether a job of `cost` epochs would take from what is kept for finishing the best trials."""
+    finishers = min(len(history.pending) + 1, max((history.budget or 0) // 4, 1))
+    if history.epochs_left - cost < finishers * (history.epochs - 1):
+        return True
+    if history.time_limit is None or not paused.any():
+        return False
+    pace = standings.pace[_by_loss(standings, paused)[0]]
+    return history.seconds_left < min(1.25 * pace * (history.epochs + cost), history.time_limit / 2)
+
+
+def _best_to_finish(history: History, standings: Standings, paused: Mask) -> Continue | None:
+    """The best paused trial that can reach its last epoch, or else the best that can get any further."""
+
+    def can_reach(trial: Trial, epoch: int) -> bool:
+        epochs = epoch - trial.saved
+        return epochs <= history.epochs_left and epochs * standings.pace[trial.number] <= history.seconds_left
+
+    trials = [history.trials[number] for number in _by_loss(standings, paused)]
+    best = next((trial for trial in trials if can_reach(trial, history.epochs)), None)
+    best = best or next((trial for trial in trials if can_reach(trial, trial.reached + 1)), None)
+    return Continue(best.number) if best else None
+
+
+def _by_loss(standings: Standings, paused: Mask) -> list[int]:
+    numbers = np.flatnonzero(paused)
+    return numbers[np.argsort(np.fmin.reduce(standings.losses[numbers], axis=1), kind="stable")].tolist()

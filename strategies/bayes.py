@@ -1,46 +1,39 @@
 """Bayesian optimisation with a Gaussian process."""
 
 import numpy as np
-from scipy.special import ndtri
-from scipy.stats import rankdata
 
 from hpsearch.history import History
-from hpsearch.strategies import gp
+from hpsearch.strategies.acquisition import Model, Proposer
 from hpsearch.strategies.base import Proposal, Start, Strategy
-from hpsearch.strategies.sampling import USED_UP, Untried, covering, sobol
-from hpsearch.strategies.surrogate import Surrogate
-from hpsearch.values import Config
+from hpsearch.strategies.ledger import Ledger
+from hpsearch.strategies.sampling import USED_UP, covering, sobol
+from hpsearch.strategies.scoring import final_scores, scores_of
+
+MODEL = Model(final_scores, length=0.5, trials=200, growth=1.1, rounds=2)
+STARTS = 5  # results needed before the model is asked
+REFINING = 0.25  # the share of proposals that may come as close to earlier trials as they like
 
 
 class Bayes(Strategy):
-    _spread: Untried | None = None
-    _fitted = 0
+    _ledger: Ledger | None = None
+
+    def __init__(self, thrifty: bool = False) -> None:
+        """If `thrifty`, it weighs gain against seconds under a time limit."""
+        self._thrifty = thrifty
 
     def propose(self, history: History, rng: np.random.Generator) -> Proposal:
-        self._spread = self._spread or covering(history, sobol(history))
-        config = self._modelled(history, rng) if len(history.results) >= 6 else None
-        config = config or self._spread.first(history)
-        return USED_UP if config is None else Start(config)
-
-    def _modelled(self, history: History, rng: np.random.Generator) -> Config | None:
-        model = Surrogate(history.space)
-        due = 6
-        while due * 5 // 4 <= len(history.results):
-            due = due * 5 // 4
-        if due != self._fitted:
-            self._fitted, self._hyper = due, model.fit(*self._data(history, due))
-        points, y = self._data(history, len(history.results))
-        posterior = gp.Posterior(model.features(points), y, model.groups, self._hyper)
-        return model.maximize(
-            history,
-            lambda at: gp.log_expected_improvement(*posterior.predict(model.features(at)), y.min()),
-            points[:5],
-            rng,
-        )
-
-    def _data(self, history: History, count: int) -> tuple[np.ndarray, np.ndarray]:
-        reached = dict(history.results[:count])
-        curves = [history.sign * np.array(history.trials[n].values[:epoch]) for n, epoch in reached.items()]
-        losses = np.array([np.nanmin(curve, initial=np.inf) for curve in curves])
-        order = np.argsort(losses)[:150]
-        return history.points[list(reached)][order], ndtri(rankdata(losses[order]) / (len(order) + 1)) - 0.5
+        if self._ledger is None:
+            self._ledger = Ledger(history, [history.epochs])
+            self._spread = covering(history, sobol(history))
+            self._proposer = Proposer(history, self._ledger, MODEL)
+            if history.earlier:
+                self._proposer.learn(scores_of(history.earlier))
+        if (fallback := self._spread.first(history)) is None:
+            return USED_UP
+        config = self._proposer.favourites.first(history)
+        if config is None and len(history.results) >= STARTS:
+            standings = self._ledger.standings()
+            price = self._proposer.prices(standings) if self._thrifty else None
+            evidence = final_scores(standings, history.points)
+            config = self._proposer.propose(evidence, rng, refine=rng.random() < REFINING, price=price)
+        return Start(fallback if config is None else config)

@@ -1,101 +1,132 @@
-"""Gaussian-process regression with a Matérn 5/2 kernel, on arrays only.
+"""Gaussian-process regression, on arrays only.
 
-x is [n, features] and y is [n], with prior mean 0. Features of one group share a length scale.
-Hyperparameters are one vector of logarithms: a length scale for each group, then signal and noise variance.
+The kernel is signal × Matérn 5/2 of `x` [n, features], plus trend × the dot product of `basis` [n, terms], plus
+noise. Features of one group share a length scale. Targets `y` are [n], with a prior mean of 0. Hyperparameters are
+one vector of logarithms: a length scale for each group, then the variances of signal, trend and noise.
 """
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import blas, lapack
 from scipy.optimize import minimize
-from scipy.special import erfcx, ndtr
+from scipy.special import erfcx
 
 from hpsearch.domains import Floats
 
 Ints = NDArray[np.intp]
 
-_JITTER = 1e-10
+JITTER = 1e-10
+
+
+@dataclass(frozen=True)
+class Sample:
+    x: Floats
+    basis: Floats
+    groups: Ints
+    y: Floats
+    doubt: Floats  # each target's own variance, beside the noise that all share
 
 
 class Posterior:
-    def __init__(self, x: Floats, y: Floats, groups: Ints, hyper: Floats, extra_noise: Floats | float = 0.0) -> None:
-        self._scale = np.exp(-hyper[groups])
-        self._x = x * self._scale
-        self._signal, self.noise = np.exp(hyper[-2:])
-        covariance = self._signal * matern(distances(self._x, self._x))
-        self._whiten = lapack.dtrtri(_cholesky(covariance, self.noise + extra_noise), lower=1)[0]
-        self._weights = self._whiten.T @ (self._whiten @ y)
+    def __init__(self, sample: Sample, hyper: Floats) -> None:
+        self._signal, self._trend, self.noise = np.exp(hyper[-3:])
+        self._scale = math.sqrt(5) * np.exp(-hyper[sample.groups])
+        self._x, self._basis = sample.x * self._scale, sample.basis * self._trend
+        self._whiten = _inverse_factor(self._covariance(sample.x, sample.basis), self.noise + sample.doubt)
+        self._weights = self._whiten.T @ (self._whiten @ sample.y)
 
-    def predict(self, x: Floats) -> tuple[Floats, Floats]:
+    def predict(self, x: Floats, basis: Floats) -> tuple[Floats, Floats]:
         """The mean and the variance of the function, without its noise."""
-        cross = self._signal * matern(distances(x * self._scale, self._x))
-        explained = blas.dtrmm(1.0, self._whiten, cross.T, lower=1)
-        variance = self._signal - np.einsum("ij,ij->j", explained, explained)
-        return cross @ self._weights, np.maximum(variance, 1e-14)
+        cross = self._covariance(x, basis)
+        mean = cross @ self._weights
+        explained = blas.dtrmm(1.0, self._whiten, cross.T, lower=1, overwrite_b=1).T
+        variance = self._signal + self._trend * _squares(basis) - _squares(explained)
+        return mean, np.maximum(variance, 1e-14)
+
+    def _covariance(self, x: Floats, basis: Floats) -> Floats:
+        covariance = _matern(_distances(x * self._scale, self._x), self._signal)[0]
+        covariance += basis @ self._basis.T
+        return covariance
 
 
-def distances(a: Floats, b: Floats) -> Floats:
-    squares = a @ (-2 * b.T)
-    squares += np.einsum("ij,ij->i", a, a)[:, None]
-    squares += np.einsum("ij,ij->i", b, b)
-    return np.sqrt(np.maximum(squares, 0, out=squares), out=squares)
-
-
-def matern(distance: Floats) -> Floats:
-    scaled = math.sqrt(5) * distance
-    return (1 + scaled * (1 + scaled / 3)) * np.exp(-scaled)
-
-
-def log_likelihood(hyper: Floats, x: Floats, y: Floats, groups: Ints) -> tuple[float, Floats]:
+def log_likelihood(sample: Sample, hyper: Floats) -> tuple[float, Floats]:
     """The log marginal likelihood, and its gradient."""
-    signal, noise = np.exp(hyper[-2:])
-    x = x * np.exp(-hyper[groups])
-    scaled = math.sqrt(5) * distances(x, x)
-    decay = signal * np.exp(-scaled)
-    covariance = (1 + scaled * (1 + scaled / 3)) * decay
-    factor = _cholesky(covariance, noise)
-    whiten = lapack.dtrtri(factor, lower=1)[0]
+    signal, trend, noise = np.exp(hyper[-3:])
+    x, y = sample.x * (math.sqrt(5) * np.exp(-hyper[sample.groups])), sample.y
+    distance = _distances(x, x)
+    local, decay = _matern(distance, signal)
+    broad = (trend * sample.basis) @ sample.basis.T
+    whiten = _inverse_factor(local + broad, noise + sample.doubt)
     inverse = whiten.T @ whiten
     weights = inverse @ y
-    value = -0.5 * y @ weights - np.log(factor.diagonal()).sum() - len(y) / 2 * math.log(2 * math.pi)
+    value = np.log(whiten.diagonal()).sum() - y @ weights / 2 - len(y) / 2 * math.log(2 * math.pi)
 
     slope = weights[:, None] * weights - inverse  # twice the derivative by the covariance
-    by_distance = slope * (1 + scaled) * decay
-    by_feature = 5 / 3 * (by_distance.sum(axis=1) @ x**2 - np.einsum("ij,ij->j", x, by_distance @ x))
-    by_variance = [np.vdot(slope, covariance) / 2, noise * slope.trace() / 2]
-    return value, np.concatenate([np.bincount(groups, by_feature, len(hyper) - 2), by_variance])
+    by_distance = slope * (1 + distance) * decay
+    by_feature = (by_distance.sum(axis=1) @ x**2 - np.einsum("ij,ij->j", x, by_distance @ x)) / 3
+    by_variance = [np.vdot(slope, local) / 2, np.vdot(slope, broad) / 2, noise * slope.trace() / 2]
+    return value, np.concatenate([np.bincount(sample.groups, by_feature, len(hyper) - 3), by_variance])
 
 
-def fit(x: Floats, y: Floats, groups: Ints, centre: Floats, spread: Floats) -> Floats:
+def fit(sample: Sample, centre: Floats, spread: Floats) -> Floats:
     """The most probable hyperparameters under independent normal priors."""
 
     def cost(steps: Floats) -> tuple[float, Floats]:
-        value, gradient = log_likelihood(centre + spread * steps, x, y, groups)
+        value, gradient = log_likelihood(sample, centre + spread * steps)
         return steps @ steps / 2 - value, steps - spread * gradient
 
-    bounds = [(-6, 6)] * len(centre)
-    options = {"maxfun": 25, "ftol": 1e-3}
+    bounds = [(-7, 7)] * len(centre)
+    options = {"maxfun": 15, "ftol": 3e-3}
     return centre + spread * minimize(cost, 0 * centre, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
 
 
 def log_expected_improvement(mean: Floats, variance: Floats, best: float) -> Floats:
     """Below `best`. As a logarithm it still ranks candidates where the improvement itself underflows."""
     deviation = np.sqrt(variance)
-    z = np.maximum((best - mean) / deviation, -1e6)
-    low, high = np.minimum(z, 0), np.maximum(z, 0)
-    tail = np.log1p(low * math.sqrt(math.pi / 2) * erfcx(-low / math.sqrt(2))) - low**2 / 2
-    body = np.log(np.exp(-(high**2) / 2) + high * ndtr(high) * math.sqrt(2 * math.pi))
-    return np.log(deviation / math.sqrt(2 * math.pi)) + np.where(z < 0, tail, body)
+    z = (best - mean) / deviation
+    size = np.minimum(np.abs(z), 1e6)
+    tail = np.log1p(-size * math.sqrt(math.pi / 2) * erfcx(size / math.sqrt(2))) - (z * z + math.log(2 * math.pi)) / 2
+    # The improvement at z > 0 is z plus the improvement at -z.
+    return np.log(deviation) + np.log(size + np.exp(tail), out=tail, where=z > 0)
 
 
-def _cholesky(covariance: Floats, noise: Floats | float) -> Floats:
-    jitter = _JITTER
-    while True:
+def squared_distances(a: Floats, b: Floats) -> Floats:
+    """[len(a), len(b)], from one product. Rounding may leave a zero slightly negative."""
+    left, right = np.ones((len(a), a.shape[1] + 2)), np.ones((len(b), b.shape[1] + 2))
+    left[:, :-2], left[:, -2], right[:, :-2], right[:, -1] = a, _squares(a), -2 * b, _squares(b)
+    return left @ right.T
+
+
+def _distances(a: Floats, b: Floats) -> Floats:
+    squares = squared_distances(a, b)
+    return np.sqrt(np.abs(squares, out=squares), out=squares)
+
+
+def _matern(distance: Floats, signal: float) -> tuple[Floats, Floats]:
+    """The kernel at distances that include the factor √5, and its exponential part. In place, for speed."""
+    decay = math.log(signal) - distance
+    np.exp(decay, out=decay)
+    kernel = distance * (1 / 3)
+    kernel += 1
+    kernel *= distance
+    kernel += 1
+    kernel *= decay
+    return kernel, decay
+
+
+def _squares(rows: Floats) -> Floats:
+    return np.einsum("ij,ij->i", rows, rows)
+
+
+def _inverse_factor(covariance: Floats, noise: Floats) -> Floats:
+    """The inverse of the lower Cholesky factor."""
+    for jitter in JITTER * 100.0 ** np.arange(6):
         noisy = covariance.copy()
         noisy.flat[:: len(noisy) + 1] += noise + jitter
         factor, failed = lapack.dpotrf(noisy.T, lower=1, overwrite_a=1)
         if not failed:
-            return factor
-        jitter *= 100
+            return lapack.dtrtri(factor, lower=1, overwrite_c=1)[0]
+    raise np.linalg.LinAlgError("the covariance is not positive definite")

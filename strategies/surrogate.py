@@ -1,57 +1,101 @@
-"""A Gaussian process over a search space, and the search for its most promising untried configuration."""
+"""A Gaussian process over a search space: points become features, and losses become targets."""
 
 import math
-from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import ndtri
 
-from hpsearch.domains import Floats
-from hpsearch.history import History
+from hpsearch.domains import Floats, Range
 from hpsearch.space import Space
 from hpsearch.strategies import gp
-from hpsearch.values import Config
+
+PRIOR_MEAN = 0.5  # in standard deviations: the unknown is expected to be worse than the average tried
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Standardised scores of points, lower being better, each with a variance of its own."""
+
+    points: Floats
+    scores: Floats
+    doubt: Floats
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    def thinned(self, most: int) -> "Evidence":
+        """Best first. Of too many, half are the best, and half are spaced evenly over the other ranks."""
+        order = np.argsort(self.scores, kind="stable")
+        if len(order) > most:
+            half = most // 2
+            order = order[np.concatenate([np.arange(half), half + np.arange(half) * (len(order) - half) // half])]
+        return Evidence(self.points[order], self.scores[order], self.doubt[order])
+
+
+def warped(losses: Floats, ranks: float = 0) -> Floats:
+    """Standardised logarithms of the gap to the best loss, which no outlier can flatten.
+
+    The unit of the gap is the median's. `ranks` is the weight of normal scores mixed in, which rugged data needs.
+    """
+    ordered = np.sort(losses)
+    normal = ndtri((ordered.searchsorted(losses) + ordered.searchsorted(losses, "right")) / (2 * len(losses)))
+    finite = ordered[: ordered.searchsorted(math.inf)] / 2  # halved, so that no difference overflows
+    if not len(finite) or finite[0] == finite[len(finite) // 2]:
+        return normal
+    unit = finite[len(finite) // 2] - finite[0]
+    with np.errstate(over="ignore"):
+        gaps = np.minimum((losses / 2 - finite[0]) / unit, 1e6)
+    scores = _standardised(np.log((gaps + 0.15) / (gaps + 20)))
+    return _standardised(scores + ranks * normal) if ranks else scores
+
+
+def _standardised(values: Floats) -> Floats:
+    centred = values - values.sum() / len(values)
+    return centred / math.sqrt(centred @ centred / len(values))
 
 
 class Surrogate:
-    def __init__(self, space: Space) -> None:
-        self.space = space
-        self.ordered = np.array([parameter.domain.ordered for parameter in space.free], bool)
-        self.sizes = np.array([parameter.domain.size for parameter in space.free], float)
+    def __init__(self, space: Space, length: float) -> None:
+        """`length` is the expected length scale, as a share of the space's diagonal."""
+        domains = [parameter.domain for parameter in space.free]
+        self.ordered = np.array([domain.ordered for domain in domains], bool)
+        self.sizes = np.array([domain.size for domain in domains], float)
         widths = np.where(self.ordered, 1, self.sizes).astype(int)
-        self.groups = np.repeat(np.arange(len(widths)), widths)
-        self._level = np.concatenate([np.arange(width) for width in [0, *widths]])
+        self._groups = np.repeat(np.arange(len(domains)), widths)
+        self._named = ~self.ordered[self._groups]
+        self._levels = np.concatenate([np.arange(width) for width in [0, *widths]])[self._named]
+        self.ranged = np.array([isinstance(domain, Range) for domain in domains], bool)[self._groups]
+        lengths = [length * math.sqrt(len(domains))] * len(domains)
+        self._centre = np.log([*lengths, 1, 0.5, 0.03])
+        self._spread = np.array([1] * len(domains) + [1, 1, 2])
 
     def features(self, points: Floats) -> Floats:
-        """Numbers keep their position, and named choices are one-hot. What is inactive lies in the middle."""
-        columns = points[:, self.groups]
-        named = ~self.ordered[self.groups]
-        if named.any():
-            cells = np.floor(columns[:, named] * self.sizes[self.groups][named])
-            columns[:, named] = (cells == self._level[named]) * math.sqrt(0.5)
-        return np.where(np.isnan(columns), 0.5, columns)
+        """A number is its position, or the middle while inactive. A name is one-hot."""
+        columns = points[:, self._groups]
+        if len(self._levels):
+            cells = np.floor(columns[:, self._named] * self.sizes[self._groups[self._named]])
+            columns[:, self._named] = (cells == self._levels) * math.sqrt(0.5)
+        columns[np.isnan(columns)] = 0.5
+        return columns
 
-    def fit(self, points: Floats, targets: Floats) -> Floats:
-        count = len(self.sizes)
-        centre = np.array([math.log(0.3 * math.sqrt(count))] * count + [0, -4])
-        spread = np.array([1.0] * count + [1, 2])
-        return gp.fit(self.features(points), targets, self.groups, centre, spread)
+    def basis(self, features: Floats) -> Floats:
+        """Each parameter's own effect: a cubic in a number, and a constant for each name."""
+        x = 2 * features[:, ~self._named] - 1
+        square = x * x
+        terms = [0.6 * x, square - 1 / 3, (square - 0.6) * x, 0.7 * features[:, self._named]]
+        return np.concatenate(terms, axis=1) * (2 / math.sqrt(len(self.sizes)))
 
-    def maximize(
-        self, history: History, score: Callable[[Floats], Floats], starts: Floats, rng: np.random.Generator
-    ) -> Config | None:
-        points = self.space.snap(np.vstack([rng.random((128, len(self.sizes))), self._mutate(starts, 128, 0.2, rng)]))
-        scores = score(points)
-        for radius in (0.1,):
-            near = self.space.snap(self._mutate(points[np.argsort(-scores)[:4]], 64, radius, rng))
-            points, scores = np.vstack([points, near]), np.concatenate([scores, score(near)])
-        configs = (self.space.decode(points[index]) for index in np.argsort(-scores))
-        return next((config for config in configs if not history.tried(config)), None)
+    def fit(self, evidence: Evidence) -> Floats:
+        return gp.fit(self._sample(evidence), self._centre, self._spread) if len(evidence) else self._centre
 
-    def _mutate(self, starts: Floats, count: int, radius: float, rng: np.random.Generator) -> Floats:
-        points = starts[rng.integers(len(starts), size=count)]
-        points = np.where(np.isnan(points), rng.random(points.shape), points)
-        moved = points + rng.normal(size=points.shape) * np.maximum(radius, 1 / self.sizes)
-        moved = np.where(self.ordered, moved, rng.random(points.shape))
-        draws = rng.random(points.shape)
-        changed = (draws < 2 / len(self.sizes)) | (draws == draws.min(axis=1, keepdims=True))
-        return np.where(changed, moved, points)
+    def posterior(self, evidence: Evidence, hyper: Floats) -> gp.Posterior:
+        return gp.Posterior(self._sample(evidence), hyper)
+
+    def predict(self, posterior: gp.Posterior, features: Floats) -> tuple[Floats, Floats]:
+        mean, variance = posterior.predict(features, self.basis(features))
+        return mean + PRIOR_MEAN, variance
+
+    def _sample(self, evidence: Evidence) -> gp.Sample:
+        features = self.features(evidence.points)
+        return gp.Sample(features, self.basis(features), self._groups, evidence.scores - PRIOR_MEAN, evidence.doubt)

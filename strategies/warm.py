@@ -1,0 +1,40 @@
+"""What an earlier study says about the present space."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from hpsearch.domains import Floats
+from hpsearch.history import History
+from hpsearch.strategies.surrogate import Evidence, Surrogate
+
+_MOST = 150  # earlier trials in the model
+
+
+class Lessons:
+    """A model of the earlier study's scores. The present study's model then learns only how it differs."""
+
+    def __init__(self, history: History, surrogate: Surrogate, earlier: Evidence) -> None:
+        assert history.earlier
+        space, old, self._surrogate = history.space, history.earlier.space, surrogate
+        earlier = earlier.thinned(_MOST)
+        configs = [old.decode(point) for point in earlier.points]
+        points = np.array([space.encode(config) for config in configs])
+        # A value that has no place in this space, or lies far outside it, makes its trial less telling.
+        given = np.array([[parameter.name in config for parameter in space.free] for config in configs])
+        strange = (given & ~(np.abs(points - 0.5) <= 1)).sum(axis=1)
+        earlier = Evidence(np.clip(points, -0.5, 1.5), earlier.scores, earlier.doubt + 0.5 * strange)
+        self._posterior = surrogate.posterior(earlier, surrogate.fit(earlier))
+
+        inside = space.snap(np.where(np.isnan(points), space.encode(space.complete({})), points))
+        self.favourites = inside[np.argsort(self.expected(surrogate.features(inside)), kind="stable")]
+
+    def expected(self, features: Floats) -> Floats:
+        return self._surrogate.predict(self._posterior, features)[0]
+
+    def explain(self, evidence: Evidence) -> tuple[Evidence, float, float]:
+        """What is left of the scores after offset + weight × expected. The weight falls to 0 if the lessons mislead."""
+        expected = self.expected(self._surrogate.features(evidence.points))
+        centred = expected - expected.mean()
+        weight = float(np.clip((centred @ evidence.scores + 1) / (centred @ centred + 1), 0, 1))
+        return replace(evidence, scores=evidence.scores - weight * centred), -weight * expected.mean(), weight
