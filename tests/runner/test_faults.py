@@ -15,13 +15,15 @@ from pathlib import Path
 import pytest
 
 from hpsearch import Study
+from hpsearch.strategies import NAMES
 
-soak = runpy.run_path(str(Path(__file__).parents[2] / "experiments" / "faults" / "soak.py"))
+soak = runpy.run_path(str(Path(__file__).parents[1] / "soak.py"))
 HPSEARCH = str(Path(sys.executable).with_name("hpsearch"))
 
 
-def test_a_killed_driver_resumes_to_the_result_of_an_unbroken_run(tmp_path):
-    assert soak["soak"]("auto", 2, tmp_path) == 2
+@pytest.mark.parametrize(("strategy", "with_ray"), [("auto", True), *((name, False) for name in NAMES)])
+def test_a_killed_driver_resumes_to_the_result_of_an_unbroken_run(tmp_path, strategy, with_ray):
+    assert soak["soak"](strategy, 2, tmp_path, with_ray=with_ray) == 2
 
 
 @pytest.mark.parametrize("signals", [[signal.SIGINT, signal.SIGINT], [signal.SIGTERM]], ids=["ctrl-c twice", "sigterm"])

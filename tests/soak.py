@@ -1,0 +1,131 @@
+"""Kills a search's driver at random moments, resumes it, and checks that it ends as an unbroken one does.
+
+    python tests/soak.py [--rounds 50] [--strategies auto,asha,...] [--without-ray]
+
+`--without-ray` has the driver do its worker's part too, which makes a round several times cheaper.
+"""
+
+import argparse
+import os
+import random
+import subprocess
+import sys
+import tempfile
+import time
+import uuid
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+import hpsearch
+from hpsearch.strategies import NAMES
+
+EPOCHS = 9
+STUDY = f"""
+objective: {Path(__file__).resolve()}:train
+metric: {{name: loss, goal: minimize}}
+epochs: {EPOCHS}
+workers: 1
+parameters:
+  rate: {{min: 0.01, max: 1.0, log: true}}
+  width: {{min: 1, max: 99}}
+"""
+
+
+def train(config, seed, checkpoint):
+    """A noisy curve that depends on all its earlier epochs, so that a wrong state shows."""
+    loss, noise = checkpoint.state or (1.0, random.Random(seed))
+    while True:
+        time.sleep(float(os.environ.get("SOAK_PAUSE", 0)))
+        loss += config["rate"] * (1 / config["width"] - loss) + noise.gauss(0, 0.01)
+        checkpoint.state = loss, noise
+        yield {"loss": loss}
+
+
+def drive_without_ray():
+    from hpsearch.cli.main import main
+    from hpsearch.objectives.protocol import Resources
+    from hpsearch.runners import messages, pool, run, shipping, worker
+
+    def run_here(studies, cargo, options, *_, **__):
+        seats, hand = pool.Pool(run._assignments(studies, cargo, options, None, None), None, None), worker.Worker()
+        order = messages.Prepare(shipping.local_parcel(cargo), Resources(), {})
+        seats.join(0, "here")
+        while seats.current:
+            order = seats.exchange(0, hand.carry_out(order), 0)
+
+    run.run_studies = run_here
+    main()
+
+
+def spent(folder):
+    return hpsearch.Study.open(folder).history.spent if (folder / "study.db").exists() else 0
+
+
+def left_behind(mark, patience=30):
+    """The processes that still carry this mark in their environment after a while."""
+    deadline = time.monotonic() + patience
+    while True:
+        marked = []
+        for process in psutil.process_iter():
+            with suppress(psutil.Error):
+                if process.environ().get("SOAK_MARK") == mark:
+                    marked.append(process)
+        if not marked or time.monotonic() > deadline:
+            return marked
+        time.sleep(0.1)
+
+
+def soak(strategy, rounds, folder, seed=0, with_ray=True):
+    """Returns how many kills landed. One in five comes during start-up, and the rest among the epochs."""
+    chance, budget, file = random.Random(seed), max(8, 2 * rounds), folder / "study.yaml"
+    picked = [{"rate": chance.uniform(0.01, 1), "width": 5} for _ in range(budget if strategy == "manual" else 0)]
+    file.write_text(f"{STUDY}strategy: {strategy}\nbudget: {budget}\ntrials: {picked}\n")
+    broken, whole, kills = folder / "broken", folder / "whole", 0
+
+    def go_on(study=broken, **variables):
+        arguments = ["resume", study] if (study / "study.db").exists() else ["run", file, "--out", study]
+        command = [sys.executable, *(["-m", "hpsearch"] if with_ray else [__file__]), *arguments]
+        return subprocess.Popen(command, stdout=subprocess.DEVNULL, env=os.environ | variables)
+
+    for _ in range(rounds):
+        mark, before = uuid.uuid4().hex, spent(broken)
+        with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as scratch:
+            driver = go_on(SOAK_MARK=mark, SOAK_PAUSE="0.01", RAY_TMPDIR=scratch, TMPDIR=scratch)
+            if chance.random() < 0.2:
+                time.sleep(chance.uniform(0, 4 if with_ray else 0.5))
+            else:
+                goal = before + chance.randint(1, budget * EPOCHS // rounds // 2)
+                while driver.poll() is None and spent(broken) < goal:
+                    time.sleep(0.05)
+                time.sleep(chance.uniform(0, 0.02))
+            told = spent(broken)
+            driver.kill()
+            kills += driver.wait() < 0
+            assert driver.returncode <= 0, "the search failed"
+            assert spent(broken) >= told, "a reported epoch was lost"
+            assert not (alive := left_behind(mark)), f"processes were left behind: {alive}"
+
+    assert go_on().wait() == go_on(whole).wait() == 0
+    ours, theirs = hpsearch.Study.open(broken), hpsearch.Study.open(whole)
+    assert [row[:4] for row in ours.epoch_rows()] == [row[:4] for row in theirs.epoch_rows()], "the epochs differ"
+    assert [trial.config for trial in ours.trials] == [trial.config for trial in theirs.trials], "the trials differ"
+    assert ours.outcome == theirs.outcome
+    assert ours.history.spent <= budget * EPOCHS
+    return kills
+
+
+if __name__ == "__main__" and sys.argv[1:2] in (["run"], ["resume"]):
+    drive_without_ray()
+elif __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=50)
+    parser.add_argument("--strategies", default=",".join(NAMES))
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--without-ray", action="store_true")
+    options = parser.parse_args()
+    for number, name in enumerate(options.strategies.split(",")):
+        with tempfile.TemporaryDirectory() as place:
+            landed = soak(name, options.rounds, Path(place), options.seed + number, not options.without_ray)
+        print(f"{name}: {landed} kills; the result equals an unbroken run's", flush=True)
