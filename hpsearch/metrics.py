@@ -6,12 +6,16 @@ from typing import Any
 from hpsearch.errors import InputError, unknown
 
 
+class ResultError(InputError):
+    """A mistake in the study if it comes first; after sound results, a fault of one trial."""
+
+
 def numbers_in(result: Any) -> float | dict[str, float]:
     """A number, or the entries of a dict that are numbers. Tensors and NumPy scalars count."""
     if isinstance(result, Mapping):
         return {str(name): number for name, item in result.items() if (number := _number(item)) is not None}
     if (number := _number(result)) is None:
-        raise InputError(f"an epoch's result must be a number or a dict of metrics, not {result!r:.80}")
+        raise ResultError(f"an epoch's result must be a number or a dict of metrics, not {result!r:.80}")
     return number
 
 
@@ -24,10 +28,10 @@ def read_result(result: Any, metric: str | None) -> tuple[float, dict[str, float
         [metric] = metrics
     reported = ", ".join(metrics) or "no numbers"
     if metric is None:
-        raise InputError(f"metric: say which one to search on; the objective reported {reported}")
+        raise ResultError(f"metric: say which one to search on; the objective reported {reported}")
     if metric not in metrics:
         hint = unknown("metric", metric, metrics)
-        raise InputError(f"metric: {hint.partition('; expected')[0]} (the objective reported {reported})")
+        raise ResultError(f"metric: {hint.partition('; expected')[0]} (the objective reported {reported})")
     return metrics[metric], metrics
 
 

@@ -110,7 +110,10 @@ def open_store(settings: Settings, folder: Path | None, earlier: Record | None) 
             return Store.create(folder, facts | {"versions": _versions()}, lock)
         # Read whole before any write, so that a damaged study is left as it is.
         reader = Store.read(folder)
-        settings.check_continues(Record(reader, folder).settings)
+        stored = Record(reader, folder)
+        # A misspelt metric stops a search at its first result, and may then be put right.
+        has_results = any(trial.values for trial in stored.trials)
+        settings.check_continues(stored.settings if has_results else replace(stored.settings, metric=settings.metric))
         reader.close()
         return Store.write(folder, lock)
     except BaseException:

@@ -12,11 +12,12 @@ from hpsearch.errors import InputError, unknown
 from hpsearch.opening import check_trials, make_settings, with_limits
 from hpsearch.record import Record
 from hpsearch.runners.options import OPTION_NAMES, RunOptions
+from hpsearch.runners.session import launchable_nodes
 from hpsearch.runners.shipping import Cargo
 from hpsearch.settings import Settings, whole_number
 from hpsearch.sources import KINDS, Source, has_cuda_libraries, has_gpu, kind_of, load_cargo, trains_on_images
 from hpsearch.strategies import Strategy, make_strategy
-from hpsearch.study import Study
+from hpsearch.study import BUDGET_SPENT, TIME_UP, Study
 from hpsearch.studyfile import read_yaml
 from hpsearch.values import label
 from hpsearch.vision.parameters import default_epochs
@@ -54,21 +55,24 @@ def read_plan(file: Path | None, overrides: Mapping[str, Any]) -> Plan:
         for key in written:
             if key not in KEYS:
                 raise InputError(unknown("key", key, KEYS))
-        if "time" in given or "budget" in given:  # a limit on the command line replaces the file's, of either kind
-            written = written | {"time": None, "budget": None}
         spec = _anchored(written, workdir) | _anchored(given, Path.cwd())
         spec = {key: value for key, value in spec.items() if value is not None}
         source = _source(spec, workdir)
-        options, notes = _with_usable_gpus(RunOptions.read(spec), source)
-        settings, strategy = _settings(spec, source, gpu=bool(options.gpus_per_trial))
+        options, gpu, notes = _with_usable_gpus(RunOptions.read(spec), source)
+        settings, strategy = _settings(spec, source, gpu)
+        for name, parameter in settings.parameters.items():
+            if "when" in parameter and any(f"{{{name}}}" in word for word in source.get("command", [])):
+                raise InputError(
+                    f"command: {{{name}}} has no value when it is inactive; leave it out to get --{name}=..."
+                )
         warm_start = Study.open(spec["from"]) if "from" in spec else None
 
-    cargo, images = load_cargo(source, gpu=bool(options.gpus_per_trial))
+    cargo, images = load_cargo(source, gpu)
     source["options"] = asdict(RunOptions.read(spec))
     if images:
         source["image_size"] = images.size
         if "epochs" not in spec:
-            settings = replace(settings, epochs=default_epochs(images.counts["train"], bool(options.gpus_per_trial)))
+            settings = replace(settings, epochs=default_epochs(images.counts["train"], gpu))
     settings = replace(
         settings, source=source, pausable=cargo.objective.pausable, fingerprint=cargo.objective.fingerprint
     )
@@ -91,13 +95,19 @@ def plan_to_resume(folder: Path, overrides: Mapping[str, Any]) -> Plan:
             raise InputError("--data: this study's objective loads its own data")
         source["data"] = str(Path(given["data"]).absolute())
     if "budget" in given or "time" in given:
-        settings = with_limits(settings, given.get("budget"), given.get("time"))
+        # The other limit stays, unless it is the one that ended the search.
+        reason = record.stop_reason or ""
+        budget = given.get("budget", None if reason.startswith(BUDGET_SPENT) else settings.budget)
+        settings = with_limits(
+            settings, budget, given.get("time", None if reason.startswith(TIME_UP) else settings.time)
+        )
     # The address is not kept: the study may since have been carried to another machine.
     asked = RunOptions.read(source["options"] | {"address": None} | given)
-    options, notes = _with_usable_gpus(asked, source)
+    options, _, notes = _with_usable_gpus(asked, source)
     source["options"] = asdict(asked)
-    file, colon, name = settings.strategy.rpartition(":")
-    _, strategy = make_strategy(_followed(file, source["folder"], folder) + colon + name if colon else name)
+    file, colon, name = source.get("strategy", settings.strategy).rpartition(":")
+    source["strategy"] = _followed(file, source["folder"], folder) + colon + name if colon else name
+    _, strategy = make_strategy(source["strategy"])
     cargo, images = load_cargo(source)
     settings = replace(
         settings, source=source, pausable=cargo.objective.pausable, fingerprint=cargo.objective.fingerprint
@@ -162,14 +172,16 @@ def _command(command: Any) -> list[str]:
     return [label(word) for word in command]
 
 
-def _with_usable_gpus(options: RunOptions, source: Source) -> tuple[RunOptions, list[str]]:
+def _with_usable_gpus(options: RunOptions, source: Source) -> tuple[RunOptions, bool, list[str]]:
     """The defaults for images depend on whether a GPU trains them, so that is settled before Ray starts."""
-    if options.gpus_per_trial is not None or options.address or not trains_on_images(source) or not has_gpu():
-        return options, []
-    if has_cuda_libraries():
-        return replace(options, gpus_per_trial=1), []
+    if options.gpus_per_trial is not None or not trains_on_images(source):
+        return options, bool(options.gpus_per_trial), []
+    if options.address:
+        return options, has_gpu() or any(node.get("GPU") for node in launchable_nodes()[0]), []
+    if not (gpu := has_gpu()) or has_cuda_libraries():
+        return options, gpu, []
     note = "There is a GPU, but no CUDA libraries, so the CPU trains. To use it, install hpsearch's `gpu` extra."
-    return replace(options, gpus_per_trial=0), [note]
+    return replace(options, gpus_per_trial=0), False, [note]
 
 
 def _settings(spec: dict[str, Any], source: Source, gpu: bool) -> tuple[Settings, Strategy]:

@@ -59,7 +59,9 @@ def result_lines(record: Record) -> list[str]:
         return ["No trial has a score yet."]
     at_epoch = f", epoch {best.epoch}" if record.settings.epochs > 1 else ""
     lines = [f"Best {metric}: {best.value:.4g} (trial {best.trial}{at_epoch})"]
-    if outcome and outcome["finalists"]:
+    if outcome and outcome["finalists"] and outcome["finalists"][0]["mean"] is None:
+        lines.append("No finalist gave a score when it was retrained, so that trial is the winner.")
+    elif outcome and outcome["finalists"]:
         finalists, epochs = outcome["finalists"], outcome["finalist_epochs"]
         seeds = counted(len(finalists[0]["values"]), "fresh seed")
         cost = f"{counted(epochs, 'epoch')}, {epochs / record.history.spent:.0%} of the search"

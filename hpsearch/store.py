@@ -158,6 +158,10 @@ class Store:
             seconds.items(),
         )
 
+    def remove_trials(self) -> None:
+        for table in ("trials", "jobs", "results"):
+            self._db.execute(f"DELETE FROM {table}")
+
     def facts(self) -> dict[str, Any]:
         return {name: loads(value) for name, value in self._db.execute("SELECT * FROM facts")}
 

@@ -18,12 +18,13 @@ from hpsearch.errors import InputError, SearchError
 from hpsearch.history import Goal, State, Trial
 from hpsearch.metrics import read_result
 from hpsearch.opening import make_settings, open_store
-from hpsearch.record import Record
+from hpsearch.record import Record, new_history
 from hpsearch.settings import Settings
 from hpsearch.store import EpochRow, JobRow, Store
 from hpsearch.strategies import Continue, Start, Stop, Strategy
 from hpsearch.values import Config, plain
 
+BUDGET_SPENT, TIME_UP = "the budget is spent", "the time is up"
 Clock = Callable[[], float]
 
 # Running a notebook's cell again opens a folder that the cell's last study still holds.
@@ -66,7 +67,8 @@ class Study(Record):
         time: str | float | None = None,
         warm_start: str | Path | Record | None = None,
         pausable: bool = True,
-        clock: Clock = time.monotonic,
+        clock: BUDGET_SPENT, TIME_UP = "the budget is spent", "the time is up"
+Clock = time.monotonic,
     ) -> None:
         settings, chooser = make_settings(parameters, trials, strategy, budget, time, epochs, metric, goal, seed)
         self._begin(replace(settings, pausable=pausable), chooser, path, warm_start, clock)
@@ -78,7 +80,8 @@ class Study(Record):
         strategy: Strategy,
         path: str | Path | None,
         warm_start: str | Path | Record | None = None,
-        clock: Clock = time.monotonic,
+        clock: BUDGET_SPENT, TIME_UP = "the budget is spent", "the time is up"
+Clock = time.monotonic,
     ) -> Self:
         study = cls.__new__(cls)
         study._begin(settings, strategy, path, warm_start, clock)
@@ -212,6 +215,14 @@ class Study(Record):
             self._trial(trial).saved = 0
             self._store.update_trial(self.trials[trial])
 
+    def start_over_if_fruitless(self) -> None:
+        """Trials that all failed before any result show a broken objective, not bad settings, so they run again."""
+        with self._mutex, self._store.transaction():
+            if self.trials and not self._leases and not any(trial.values for trial in self.trials):
+                self._store.remove_trials()
+                self._set_fact("stop_reason", None)
+                self.history = new_history(self.settings, self.facts.get("earlier"))
+
     def note(self, name: str, value: Any) -> None:
         """Keep a fact with the study."""
         with self._mutex, self._store.transaction():
@@ -248,13 +259,13 @@ class Study(Record):
         """A trial and its last epoch, or the reason why there is none."""
         history, first, started = self.history, self.settings.trials, len(self.trials)
         if self.out_of_time:
-            return self._with_remark("the time is up")
+            return self._with_remark(TIME_UP)
         for trial in history.pending.values():
             if trial.state is State.INTERRUPTED:
                 return trial, trial.target
         left = history.epochs_left if self.strategy.stops_early else math.inf
         if left <= 0 or (not self.strategy.stops_early and started >= (history.budget or math.inf)):
-            return self._with_remark("the budget is spent")
+            return self._with_remark(BUDGET_SPENT)
 
         rng = np.random.default_rng([history.seed, history.jobs])
         proposal = Start(first[started]) if started < len(first) else self.strategy.propose(history, rng)
@@ -265,7 +276,7 @@ class Study(Record):
         if until <= trial.reached or (until < history.epochs and not self.strategy.stops_early):
             raise SearchError(f"the strategy proposed {proposal}: it must go further, or set `stops_early` to pause")
         until = int(min(until, trial.saved + left))
-        return (trial, until) if until > trial.reached else self._with_remark("the budget is spent")
+        return (trial, until) if until > trial.reached else self._with_remark(BUDGET_SPENT)
 
     def _trial_for(self, proposal: Start | Continue) -> Trial:
         if isinstance(proposal, Start):

@@ -45,6 +45,8 @@ class Reference:
 @cache
 def _run_file(file: Path) -> ModuleType:
     sys.path.insert(0, str(file.parent))  # its siblings import as they would beside a plain script
+    if getattr(sys.modules.get(file.stem), "__file__", None) == str(file):
+        return sys.modules[file.stem]
     name = file.stem if file.stem not in sys.modules else f"_user_{file.stem}"
     spec = importlib.util.spec_from_file_location(name, file)
     assert spec and spec.loader

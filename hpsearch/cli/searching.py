@@ -40,9 +40,12 @@ def run(
     """Start a search. With no arguments, it tunes a VGG on a sample of Fashion-MNIST."""
     given, began = locals() | {"from": earlier}, clock.monotonic()
     from hpsearch.plan import KEYS, read_plan
+    from hpsearch.runners.course import check_unused
 
+    if out and (out / FILE).exists():
+        raise InputError(f"--out: {out} already holds a study; go on with `{_resume_command(out)}`, or name another")
     if out:
-        _check_unused(out)
+        check_unused(out)
     plan = read_plan(file, {key: value for key, value in given.items() if key in KEYS})
     _carry_out(plan, out or new_folder(), began)
 
@@ -67,28 +70,21 @@ def resume(
     _carry_out(plan_to_resume(folder, {key: value for key, value in given.items() if key in KEYS}), folder, began)
 
 
-def _check_unused(out: Path) -> None:
-    if (out / FILE).exists():
-        raise InputError(f"--out: {out} already holds a study; go on with `{_resume_command(out)}`, or name another")
-    for name in ("best.keras", "best.yaml", "classes.json", "model.json", "report.html", "checkpoints", "finalists"):
-        if (out / name).exists():
-            raise InputError(f"--out: a study would overwrite {out / name}; name another folder")
-
-
 def _carry_out(plan: "Plan", folder: Path, began: float) -> None:
     from hpsearch.runners.progress import progress_display
     from hpsearch.runners.run import run_studies
 
+    again = _resume_command(folder, plan.options.address)
     with plan.open(folder) as study:
         say(*_opening_lines(plan, folder, len(study.trials)))
         try:
             with progress_display() as watch:
                 run_studies([study], plan.cargo, plan.options, watch, began=began)
         except KeyboardInterrupt:
-            say(f"Interrupted. Every finished epoch is kept. Go on with: {_resume_command(folder)}", error=True)
+            say(f"Interrupted. Every finished epoch is kept. Go on with: {again}", error=True)
             raise
         except SearchError as error:
-            hint = "" if study.stop_reason and not study.best else f"\nOnce mended: {_resume_command(folder)}"
+            hint = "" if study.stop_reason and not study.best else f"\nOnce mended: {again}"
             raise SearchError(f"{error}{hint}") from None
 
     from hpsearch.report.page import write_report
@@ -124,5 +120,5 @@ def _opening_lines(plan: "Plan", folder: Path, trials: int) -> list[str]:
     ]
 
 
-def _resume_command(folder: Path) -> str:
-    return shlex.join(["hpsearch", "resume", str(folder)])
+def _resume_command(folder: Path, address: str | None = None) -> str:
+    return shlex.join(["hpsearch", "resume", str(folder), *(["--address", address] if address else [])])

@@ -1,6 +1,5 @@
 """Any program as the objective: settings go in as arguments, and metrics come out as printed lines."""
 
-import json
 import os
 import re
 import shutil
@@ -9,17 +8,13 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 
 from hpsearch.errors import InputError
+from hpsearch.objectives.printed import LineReader
 from hpsearch.objectives.protocol import Objective, Result, Setup, Training
-from hpsearch.values import is_number, label
+from hpsearch.values import label
 
-_PAIR = re.compile(
-    r"(?<![\w./@-])([^\W\d][\w./@-]*) ?[=:] *([-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|nan|inf))(?!\w|[.,]?\d)",
-    re.IGNORECASE,
-)
 _LONGEST_LINE = 65536
 
 # Leads the program's process group, and kills it when its input closes: also when the worker itself is killed.
@@ -52,7 +47,7 @@ class _CommandTraining(Training):
     def __init__(self, command: list[str], setup: Setup, epochs_stated: bool) -> None:
         self._setup, self._epochs_stated = setup, epochs_stated
         self._epoch = 0
-        self._others: dict[str, float] = {}  # what was printed on lines without the metric
+        self._reader = LineReader(setup.metric, setup.config)
         self._last_lines: deque[str] = deque(maxlen=20)
         self._warden = subprocess.Popen(_WARDEN, stdin=subprocess.PIPE, process_group=0)
         variables = {"PATH": _search_path(), "PYTHONUNBUFFERED": "1", "HPSEARCH_SEED": str(setup.seed)}
@@ -76,11 +71,13 @@ class _CommandTraining(Training):
     def step(self) -> Result | None:
         result = self._next_result()
         if result is None:
-            return self._others if self._others and not self._epoch else None
+            return None if self._epoch else self._reader.last_resort()
         self._epoch += 1
         # After the last epoch it may have a model to save, so it gets to finish.
-        if self._epoch == self._setup.epochs and self._next_result() and not self._epochs_stated:
-            raise InputError("epochs: the command prints more than one result, so say how many a full training has")
+        if self._epoch == self._setup.epochs:
+            surplus = self._next_result()
+            if not self._epochs_stated and (surplus or self._reader.passed_over):
+                raise InputError("epochs: the command prints more than one result, so say how many a full training has")
         return result
 
     def close(self) -> None:
@@ -94,26 +91,11 @@ class _CommandTraining(Training):
         while line := self._process.stdout.readline(_LONGEST_LINE):
             print(line, end="")  # the worker keeps it as this trial's output
             self._last_lines.append(line)
-            if result := self._read(line):
+            if result := self._reader.read(line):
                 return result
         if status := self._process.wait():
             raise ChildProcessError(f"the command ended with status {status}\n{''.join(self._last_lines)}")
         return None
-
-    def _read(self, line: str) -> dict[str, float] | None:
-        metric, printed = self._setup.metric, None
-        with suppress(ValueError):
-            if line.lstrip().startswith("{"):
-                printed = json.loads(line)
-            elif metric is None:
-                return {"value": float(line)}
-        if printed is None:
-            pairs = {name: float(number) for name, number in _PAIR.findall(line)}
-            self._others |= pairs
-            return pairs if metric in pairs else None
-        # An object of numbers is meant as a result, unless it only echoes the settings.
-        meant = all(map(is_number, printed.values())) and not set(printed) <= set(self._setup.config)
-        return printed if metric in printed or meant else None
 
     def _end_children_after_exit(self) -> None:
         self._process.wait()

@@ -11,7 +11,7 @@ import numpy as np
 
 from hpsearch.errors import InputError
 from hpsearch.metrics import numbers_in
-from hpsearch.objectives.protocol import Objective, Result, Setup, Training
+from hpsearch.objectives.protocol import Objective, Resources, Result, Setup, Training
 from hpsearch.usercode import Reference
 
 _EXTRAS = ("seed", "checkpoint")
@@ -46,13 +46,20 @@ class FunctionObjective(Objective):
         self._function, self._epochs_stated = function, epochs_stated
         self.pausable = "checkpoint" in self._extras
 
+    def prepare(self, resources: Resources) -> None:
+        if isinstance(self._function, Reference):
+            self._function = self._function.load()  # before any checkpoint, which may hold classes of that file
+
     def start(self, setup: Setup) -> Training:
-        checkpoint = cloudpickle.loads(setup.state) if setup.state else Checkpoint()
         # Workers are reused, so without this a trial's draws would depend on the trials before it.
-        seed = (setup.seed + checkpoint.epoch) % 2**32
-        random.seed(seed)
-        np.random.seed(seed)
-        return _FunctionTraining(self._results(setup, checkpoint), checkpoint)
+        random.seed(setup.seed)
+        np.random.seed(setup.seed)
+        checkpoint = Checkpoint()
+        if setup.state:
+            checkpoint, python_draws, numpy_draws = cloudpickle.loads(setup.state)
+            random.setstate(python_draws)
+            np.random.set_state(numpy_draws)
+        return _FunctionTraining(self._results(setup, checkpoint), checkpoint, setup.epochs)
 
     def _results(self, setup: Setup, checkpoint: Checkpoint) -> Generator[Any, None, None]:
         extras = {"seed": setup.seed, "checkpoint": checkpoint}
@@ -68,20 +75,25 @@ class FunctionObjective(Objective):
 
 
 class _FunctionTraining(Training):
-    def __init__(self, results: Generator[Any, None, None], checkpoint: Checkpoint) -> None:
-        self._results, self._checkpoint = results, checkpoint
+    def __init__(self, results: Generator[Any, None, None], checkpoint: Checkpoint, epochs: int) -> None:
+        self._results, self._checkpoint, self._epochs = results, checkpoint, epochs
         self._epoch = checkpoint.epoch
 
     def step(self) -> Result | None:
         for result in self._results:
             self._epoch += 1
-            return numbers_in(result)
+            metrics = numbers_in(result)
+            if self._epoch == self._epochs:
+                self.close()  # its clean-up is part of this trial
+            return metrics
         return None
 
     def save(self) -> bytes | None:
         if self._checkpoint.state is None:
             return None
-        return cloudpickle.dumps(Checkpoint(self._checkpoint.state, self._epoch))
+        return cloudpickle.dumps(
+            (Checkpoint(self._checkpoint.state, self._epoch), random.getstate(), np.random.get_state())
+        )
 
     def close(self) -> None:
         self._results.close()

@@ -8,7 +8,7 @@ from pathlib import Path
 from ruamel.yaml import YAML
 
 from hpsearch.atomic import write_whole
-from hpsearch.errors import SearchError
+from hpsearch.errors import InputError, SearchError
 from hpsearch.history import Trial
 from hpsearch.objectives.protocol import Objective
 from hpsearch.outcome import Outcome
@@ -17,19 +17,31 @@ from hpsearch.runners.messages import Deliver
 from hpsearch.runners.options import RunOptions
 from hpsearch.runners.stages import Delivery, ResultCallback, Stage, Trials
 from hpsearch.runners.vault import Vault
+from hpsearch.store import FILE
 from hpsearch.study import Study
 
+_OWN_NAMES = ("best.keras", "best.yaml", "classes.json", "model.json", "report.html", "checkpoints", "finalists")
 Models = list[tuple[float, bytes | None]]  # with the loss of each
+
+
+def check_unused(folder: Path) -> None:
+    """Refuse to start a study where it would replace or remove what is the user's."""
+    for name in _OWN_NAMES:
+        if (folder / name).exists() and not (folder / FILE).exists():
+            raise InputError(f"a study would overwrite {folder / name}; name another folder")
 
 
 def course(
     study: Study, objective: Objective, options: RunOptions, folder: Path, on_result: ResultCallback | None
 ) -> Iterator[Stage]:
     """Each stage is done before the next is asked for. What an earlier sitting completed is skipped."""
+    study.start_over_if_fruitless()
     vault = Vault(study, folder / "checkpoints", options.checkpoint_cap)
     if not study.done:
         yield Trials("Searching", study, objective, vault, folder / "logs", on_result)
-    if study.outcome:
+    count = 0 if options.finalists is None and not objective.makes_models else options.finalists
+    finalists, seeds = choose_finalists(study, count)
+    if study.outcome and len(study.outcome["finalists"]) == len(finalists):
         return
     vault.shrink()
     leader = study.history.leader
@@ -46,9 +58,8 @@ def course(
         finalist_seconds=0.0,
         test={},
     )
-    count = 0 if options.finalists is None and not objective.makes_models else options.finalists
-    finalists, seeds = choose_finalists(study, count)
-    models: Models = []
+    models: _OWN_NAMES = ("best.keras", "best.yaml", "classes.json", "model.json", "report.html", "checkpoints", "finalists")
+Models = []
     if finalists:
         place = folder / "finalists" / f"{study.history.spent}-{len(finalists)}"
         models = yield from _retrain(study, objective, finalists, seeds, place, outcome)
@@ -72,9 +83,10 @@ def _retrain(
     study: Study, objective: Objective, finalists: list[Trial], seeds: int, folder: Path, outcome: Outcome
 ) -> Generator[Stage, None, Models]:
     """Puts the winner into `outcome`, and returns the models of its trainings."""
+    logs = folder.parents[1] / "logs" / "finalists"
     with final_round(study, finalists, seeds, folder) as final:
         vault = Vault(final, folder / "checkpoints", cap=0, every_model=True)
-        yield Trials("Retraining the finalists", final, objective, vault, folder / "logs", None)
+        yield Trials("Retraining the finalists", final, objective, vault, logs, None)
     ranked = outcome["finalists"] = standings(finalists, final)
     outcome["finalist_epochs"] = final.history.spent
     outcome["finalist_seconds"] = sum(sum(run.seconds) for run in final.trials)

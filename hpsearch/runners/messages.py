@@ -42,5 +42,6 @@ class Report:
     files: dict[str, bytes] = field(default_factory=dict)
     error: str | None = None  # one line, then the traceback
     bad_input: bool = False  # the error is an InputError's message
+    bad_result: bool = False  # and a ResultError's
     output: bytes = b""  # what was printed
     timings: dict[str, float] = field(default_factory=dict)

@@ -11,6 +11,9 @@ from hpsearch.runners.messages import Order, Prepare, Report, Train
 from hpsearch.runners.stages import CRASHES_ALLOWED, Stage, append_to
 from hpsearch.study import Study
 
+IDLE_SECONDS = 120.0  # then a worker is let go, so that its node can shut down
+WORKER_FAILURES = 3  # then it is replaced, in case the fault is its own, as after a CUDA error
+
 Watcher = Callable[[Stage, int], None]  # called often, with the number of workers that are ready
 
 
@@ -20,6 +23,9 @@ class _Seat:
     ready: bool = False
     stage: Stage | None = None  # that gave the order which it is carrying out
     deadline: float | None = None
+    failures: int = 0  # in a row
+    idle_since: float | None = None
+    broken: bool = False  # it could not be prepared; it keeps its place, so that no other worker is put there
 
 
 @dataclass(frozen=True)
@@ -38,11 +44,18 @@ class Pool:
         self._timings: defaultdict[str, float] = defaultdict(float)
         self._booked_at = time.monotonic()
         self._failed_starts = 0
+        self._dismissed: list[int] = []
         self.current = next(work, None)  # None once all is done
 
     @property
     def ready(self) -> int:
         return sum(seat.ready for seat in self._seats.values())
+
+    @property
+    def wanted(self) -> float:
+        """How many workers there should be. While one is idle, no more are."""
+        idle = any(seat.idle_since for seat in self._seats.values())
+        return 0 if idle or self.current is None else self.current.stage.usable_workers
 
     def join(self, worker: int, host: str) -> None:
         self._seats[worker] = _Seat(host)
@@ -50,7 +63,7 @@ class Pool:
     def exchange(self, worker: int, report: Report, waited: float) -> Order | None:
         """Take a worker's report and give its next order. `waited` is the time since it was asked for."""
         seat = self._seats.get(worker)
-        if seat is None or self.current is None:
+        if seat is None or seat.broken or self.current is None:
             return None
         if seat.ready:
             for phase, seconds in report.timings.items():
@@ -60,45 +73,59 @@ class Pool:
             self._welcome(seat, report)
         if seat.stage:
             stage, seat.stage, seat.deadline = seat.stage, None, None
+            seat.failures = seat.failures + 1 if report.error else 0
             stage.receive(worker, report)
         else:
-            append_to(self.current.folder / "logs" / "workers.log", report.output)
-        return self._next_order(worker, seat)
+            append_to(self.current.folder / "logs" / "workers.log", report.output + (report.error or "").encode())
+        if seat.failures >= WORKER_FAILURES and self.current.study.history.leader:
+            self._dismiss(worker)
+            return None
+        order = None if seat.broken else self._next_order(worker, seat)
+        seat.idle_since = None if order or seat.broken else seat.idle_since or time.monotonic()
+        return order
 
     def lose(self, worker: int, cause: str) -> None:
         seat = self._seats.pop(worker, None)
         if seat and seat.stage:
             seat.stage.lose(worker, cause)
-        elif not (seat and seat.ready):
+        elif not (seat and seat.ready) and worker not in self._dismissed:
             self._failed_starts += 1
             if self._failed_starts >= CRASHES_ALLOWED and not self.ready:
                 raise SearchError(f"workers die as they start: {cause}")
 
     def tick(self) -> list[int]:
-        """Keep the books, and return the workers to kill because their epoch is over its time."""
+        """Keep the books, and return the workers to kill."""
         now = time.monotonic()
         late = [worker for worker, seat in self._seats.items() if seat.deadline and seat.deadline < now]
         for worker in late:
-            stage = self._seats.pop(worker).stage
+            stage = self._dismiss(worker).stage
             assert stage
             stage.receive(worker, Report(error=f"TimeoutError: an epoch took more than {self._epoch_timeout:g} s"))
         if now - self._booked_at > 1:
             self.book()
+            idle = [worker for worker, seat in self._seats.items() if now - (seat.idle_since or now) > IDLE_SECONDS]
+            for worker in idle[1:]:  # the one that stays notices when there is work again
+                self._dismiss(worker)
             if not self.ready:  # with no worker asking, nothing else would notice that the time is up
                 self._advance()
         if self._watch and self.current:
             self._watch(self.current.stage, self.ready)
-        return late
+        dismissed, self._dismissed = self._dismissed, []
+        return dismissed
 
     def book(self) -> None:
         if self.current and self._timings:
             self.current.study.add_timings(self._timings)
         self._timings, self._booked_at = defaultdict(float), time.monotonic()
 
+    def _dismiss(self, worker: int) -> _Seat:
+        self._dismissed.append(worker)
+        return self._seats.pop(worker)
+
     def _welcome(self, seat: _Seat, report: Report) -> None:
-        if report.error is not None:
+        seat.ready, seat.broken, self._failed_starts = report.error is None, report.error is not None, 0
+        if all(each.broken for each in self._seats.values()):
             raise InputError(report.error) if report.bad_input else SearchError(f"workers cannot start: {report.error}")
-        seat.ready, self._failed_starts = True, 0
 
     def _next_order(self, worker: int, seat: _Seat) -> Order | None:
         while self.current:

@@ -12,6 +12,7 @@ from hpsearch.objectives.function import FunctionObjective
 from hpsearch.objectives.protocol import Objective
 from hpsearch.opening import make_settings, new_folder
 from hpsearch.record import Record
+from hpsearch.runners.course import check_unused
 from hpsearch.runners.options import OPTION_NAMES, RunOptions
 from hpsearch.runners.progress import progress_display
 from hpsearch.runners.run import run_studies
@@ -58,6 +59,8 @@ def search(
     script = getattr(sys.modules["__main__"], "__file__", None)
     data = [Path(settings.source["data"])] if settings.source.get("data") else []
     cargo = Cargo(objective, Path.cwd(), (Path(script).absolute().parent,) if script else (), tuple(data))
+    if path is not None:
+        check_unused(Path(path).expanduser())
     folder = new_folder() if path is None and objective.makes_models else path
     with Study.from_settings(settings, chooser, folder, warm_start) as study, progress_display(progress) as watch:
         run_studies([study], cargo, run_options, watch, on_result)

@@ -3,6 +3,7 @@
 import logging
 import os
 import shutil
+import site
 import socket
 import sys
 import tempfile
@@ -55,7 +56,7 @@ def ray_session(address: str | None, log: Path) -> Iterator[bool]:
             parent = os.environ.get("RAY_TMPDIR", "/tmp")
             scratch = stack.enter_context(tempfile.TemporaryDirectory("", "hps", parent, ignore_cleanup_errors=True))
             with _errors_to(log):
-                variables = {"HOME": _quiet_home(Path(scratch))}
+                variables = {"PYTHONUSERBASE": site.getuserbase(), "HOME": _quiet_home(Path(scratch))}
             settings = {"address": "local", "_temp_dir": scratch}
         stack.callback(_shut_down, log)
         with environment(variables), _errors_to(log):

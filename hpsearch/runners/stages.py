@@ -20,7 +20,7 @@ from hpsearch.study import Study
 ResultCallback = Callable[[Trial, int, dict[str, float]], object]
 
 CRASHES_ALLOWED = 3  # without a new epoch between them
-FIRST_FAILURES = 6
+FIRST_FAILURES, LATER_FAILURES = 6, 30  # in a row, which stop the search
 CHECKPOINT_SECONDS = 30.0  # the most training that a lost worker costs, if an epoch is shorter
 
 
@@ -64,7 +64,7 @@ class Trials(Stage):
         self._busy: dict[int, _Stay] = {}
         self._paused: dict[int, _Stay] = {}  # still in their workers' memory
         self._crashes: Counter[int] = Counter()
-        self._first = len(study.trials)
+        self._failures: list[Trial] = []  # since the last epoch that any trial completed
         self._idle_until_change = False
         self.usable_workers = usable_workers(study)
 
@@ -100,9 +100,10 @@ class Trials(Stage):
         trial, saved_before = stay.trial, stay.trial.saved
         append_to(self._logs / f"trial-{trial.number}.log", report.output)
         if report.error is not None:
-            if report.bad_input and not any(each.values for each in study.trials):
+            if report.bad_input and not (report.bad_result and any(each.values for each in study.trials)):
                 raise InputError(report.error)
             study.fail(trial.number, report.error)
+            self._failures.append(trial)
         elif report.result is not None:
             self._tell(stay, report)
         if report.finished:
@@ -135,6 +136,8 @@ class Trials(Stage):
         saved = report.state is not None if self._objective.pausable else None
         self.study.tell(trial.number, epoch, report.result, report.seconds, saved=saved)
         stay.epoch = epoch
+        if self._failures:
+            self._failures, self._idle_until_change = [], False
         if is_new:
             self._crashes.pop(trial.number, None)
             if self._on_result:
@@ -144,15 +147,12 @@ class Trials(Stage):
         del self._busy[worker]
         self._idle_until_change = False
         if self._failing() and not self._busy:
-            raise SearchError(f"the first trials all failed; the last one with {self.study.trials[-1].cause}")
+            which = f"{len(self._failures)} trials in a row" if self.study.history.leader else "the first trials all"
+            raise SearchError(f"{which} failed; the last one with {self._failures[-1].cause}")
 
     def _failing(self) -> bool:
         """Whether to hold back new trials until one of those that are running shows that the objective can work."""
-        if self.study.history.leader:
-            return False
-        recent = self.study.trials[self._first :]
-        failed = sum(trial.state is State.FAILED for trial in recent)
-        return failed >= FIRST_FAILURES and all(trial.state in (State.FAILED, State.RUNNING) for trial in recent)
+        return len(self._failures) >= (LATER_FAILURES if self.study.history.leader else FIRST_FAILURES)
 
 
 class Delivery(Stage):
@@ -195,6 +195,6 @@ def usable_workers(study: Study) -> float:
 
 def append_to(log: Path, output: bytes) -> None:
     if output:
-        log.parent.mkdir(exist_ok=True)
+        log.parent.mkdir(parents=True, exist_ok=True)
         with log.open("ab") as file:
             file.write(output)

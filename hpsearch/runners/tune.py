@@ -69,6 +69,11 @@ class WorkerTrainable(tune.Trainable):
             time.sleep(self._rest)
         return {"post": _Post(self._worker.carry_out(order))}
 
+    def cleanup(self) -> None:
+        """Lets the last training clean up after itself."""
+        if self._worker:
+            self._worker.carry_out(None)
+
 
 class Driver(tune.Callback):
     """Passes messages between Tune and the pool. Nothing may raise into Tune, which would skip ending the workers."""
@@ -88,8 +93,7 @@ class Driver(tune.Callback):
         return {}  # Tune pickles its callbacks for a restore that is never used
 
     def hire(self) -> dict[str, int] | None:
-        current = self._pool.current
-        if current is None or len(self._asked) >= min(self._sizing.workers, current.stage.usable_workers):
+        if len(self._asked) >= min(self._sizing.workers, self._pool.wanted):
             return None
         worker, self._hired = self._hired, self._hired + 1
         self._asked[worker] = time.monotonic() if self._actors else self._began
@@ -114,12 +118,12 @@ class Driver(tune.Callback):
             self._guarded(self._pool.lose, worker, _cause_of_death(trial))
 
     def on_step_end(self, iteration: int, trials: list[Any], **_: Any) -> None:
-        self._guarded(self._end_hung_workers)
+        self._guarded(self._end_dismissed_workers)
         if not self._placed and time.monotonic() > self._next_check:
             self._next_check = time.monotonic() + 2
             self._guarded(lambda: check_cluster(self._sizing.request, live_nodes(), *launchable_nodes()))
 
-    def _end_hung_workers(self) -> None:
+    def _end_dismissed_workers(self) -> None:
         for worker in self._pool.tick():
             del self._asked[worker]
             ray.kill(self._actors.pop(worker))
@@ -136,6 +140,8 @@ class Driver(tune.Callback):
             order = self._preparation(node)
         if order:
             self._actors[worker].assign.remote(order)
+        elif self._pool.current is None:
+            ray.wait([self._actors[worker].cleanup.remote()], timeout=30)
 
     def _preparation(self, node: str) -> Prepare:
         resources = Resources(self._sizing.threads, self._sizing.request["GPU"])

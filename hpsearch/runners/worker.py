@@ -12,7 +12,7 @@ from pathlib import Path
 from threadpoolctl import threadpool_limits
 
 from hpsearch.errors import InputError
-from hpsearch.metrics import numbers_in, read_result
+from hpsearch.metrics import ResultError, numbers_in, read_result
 from hpsearch.objectives.protocol import Objective, Setup, Training
 from hpsearch.objectives.timing import stopwatch
 from hpsearch.runners.messages import Deliver, Order, Prepare, Report, Train
@@ -41,7 +41,8 @@ class Worker:
                 case None:
                     self._drop_training()
         except (Exception, SystemExit) as error:
-            report = Report(error=_describe(error), bad_input=isinstance(error, InputError))
+            report = Report(error=_describe(error))
+            report.bad_input, report.bad_result = isinstance(error, InputError), isinstance(error, ResultError)
             self._drop_training()
         report.output, report.timings = self._take_output(), stopwatch.take()
         return report
@@ -54,10 +55,11 @@ class Worker:
         self._objective.prepare(order.resources)
 
     def _train(self, order: Train, report: Report) -> None:
+        if order.setup:
+            self._drop_training()
         began = time.perf_counter()
         if order.setup:
             with stopwatch.phase("checkpoints" if order.setup.state else "startup"):
-                self._drop_training()
                 self._setup, self._training = order.setup, self._objective.start(order.setup)
         training = self._training
         assert training

@@ -98,7 +98,7 @@ def test_a_wrong_objective_is_found_before_the_search(plan, name, message):
 
 def test_options_override_the_file_and_are_named_in_errors(plan):
     settings = plan(CLEAN + "budget: 3\nseed: 1", time="2h", seed=5, epochs=None).settings
-    assert (settings.budget, settings.time, settings.seed) == (None, 7200, 5)
+    assert (settings.budget, settings.time, settings.seed) == (3, 7200, 5)
     with pytest.raises(InputError, match=r"^--cpus-per-trial: expected"):
         plan(CLEAN, cpus_per_trial=0)
 

@@ -45,6 +45,8 @@ def test_placeholders_put_settings_where_a_program_wants_them():
         ('{"loss": 0.5, "acc": 1}', "loss", {"loss": 0.5, "acc": 1}),
         ("starting lr=0.1\nepoch 1/3 - loss: 5e-1, val/acc=.9.", "loss", {"loss": 0.5, "val/acc": 0.9}),
         ('{"x": 1}\n{"level": "info", "pid": 4}\nloss = 2', "loss", {"loss": 2}),
+        ("{'loss': 0.3, 'lr': 1e-05}", "loss", {"loss": 0.3, "lr": 1e-05}),
+        ("score: 4", None, {"score": 4}),
         ("warming up\n0.25", None, {"value": 0.25}),
         ("val_loss=1 acc=2", "loss", {"val_loss": 1, "acc": 2}),  # so that the wrong name can be shown
         ("loss=0,5", "loss", None),
@@ -55,9 +57,7 @@ def test_metrics_are_read_from_printed_lines(printed, metric, result):
 
 
 def test_each_line_is_an_epoch_and_the_program_gets_to_finish(tmp_path):
-    script = (
-        f"import time\nfor e in 1, 2: print(f'loss={{e}}')\ntime.sleep(0.2); open({str(tmp_path / 'model')!r}, 'w')"
-    )
+    script = f"import time\nfor e in 1, 2: print(f'loss={{e}}')\nprint('best loss=1'); time.sleep(0.2); open({str(tmp_path / 'model')!r}, 'w')"
     training = start(script, epochs=2)
     assert [training.step(), training.step()] == [{"loss": 1}, {"loss": 2}]
     assert (tmp_path / "model").exists()
@@ -66,6 +66,21 @@ def test_each_line_is_an_epoch_and_the_program_gets_to_finish(tmp_path):
 def test_several_results_are_never_mistaken_for_one():
     with pytest.raises(InputError, match="more than one result"):
         start("print('loss=1'); print('loss=0')").step()
+
+
+@pytest.mark.parametrize(
+    ("printed", "metric", "message"),
+    [
+        ("train loss: 1\nval loss: 2\n" * 3, "loss", "one line an epoch"),
+        ("epoch 1 batch 1 loss=1\nepoch 1 batch 2 loss=1", "loss", "one line an epoch"),
+        ("train loss: 1, val loss: 2", "loss", "twice on the line"),
+        ("loss=3\nloss=2\nloss=1", None, "say which one"),
+    ],
+)
+def test_lines_that_could_be_read_in_two_ways_are_refused(printed, metric, message):
+    training = start(f"print({printed!r})", epochs=3, metric=metric)
+    with pytest.raises(InputError, match=message):
+        [training.step() for _ in range(3)]
 
 
 def test_a_failure_shows_the_programs_last_words():

@@ -75,10 +75,10 @@ def test_the_driver_holds_on_to_no_old_reports():
 
 def test_an_objective_that_cannot_pause_is_charged_for_every_epoch_it_runs(tmp_path):
     def objective(config):
-        for epoch in range(1, 10):
-            with (tmp_path / "ran").open("a") as file:
+        with (tmp_path / "ran").open("a") as file:  # written out only if the generator is closed
+            for epoch in range(1, 10):
                 file.write(".")
-            yield config["x"] + 1 / epoch
+                yield config["x"] + 1 / epoch
 
     study = search(objective, strategy="auto", budget=10, epochs=9)
     assert len((tmp_path / "ran").read_text()) == study.history.spent <= 90
@@ -147,7 +147,27 @@ def test_a_wrong_metric_stops_the_search_at_the_first_result(tmp_path):
 def test_the_search_stops_if_its_first_trials_all_fail(tmp_path):
     with pytest.raises(SearchError, match=r"first trials all failed.*KeyError: 'y'"):
         search(lambda config: config["y"], budget=100, path=tmp_path)
-    assert len(hpsearch.Study.open(tmp_path).trials) < 10
+    failed = hpsearch.Study.open(tmp_path).trials
+    assert len(failed) < 10
+    mended = search(lambda config: config["x"], budget=10, path=tmp_path)
+    assert [trial.state for trial in mended.trials] == [State.FINISHED] * 10
+    assert mended.trials[0].config == failed[0].config
+
+
+def test_a_worker_that_has_gone_bad_is_replaced():
+    def objective(config):
+        os.environ["TRIALS_HERE"] = os.environ.get("TRIALS_HERE", "") + "."
+        assert len(os.environ["TRIALS_HERE"]) <= 5
+        return 0
+
+    study = search(objective, strategy="random", budget=12, workers=1)
+    assert "".join(trial.state[:3] for trial in study.trials) == "fin" * 5 + "fai" * 3 + "fin" * 4
+
+
+def test_a_folder_with_the_users_own_files_is_refused(tmp_path):
+    (tmp_path / "checkpoints").mkdir()
+    with pytest.raises(InputError, match="would overwrite"):
+        search(lambda config: 0, path=tmp_path)
 
 
 def test_the_time_limit_cuts_jobs_at_an_epochs_end(tmp_path):

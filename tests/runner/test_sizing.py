@@ -17,6 +17,7 @@ from hpsearch.runners.sizing import check_cluster, size_cluster, size_private
         ({"CPU": 2}, {"workers": 7}, 99, 7, 1, 0),
         ({"CPU": 16, "GPU": 2}, {}, 99, 2, 8, 1),
         ({"CPU": 4, "GPU": 2}, {"gpus_per_trial": 0.25}, 99, 8, 1, 0.25),
+        ({"CPU": 8, "GPU": 2}, {"workers": 7}, 99, 7, 1, 0.25),
         ({"CPU": 4, "GPU": 2}, {"gpus_per_trial": 0}, 99, 4, 1, 0),
     ],
 )
