@@ -67,8 +67,7 @@ class Study(Record):
         time: str | float | None = None,
         warm_start: str | Path | Record | None = None,
         pausable: bool = True,
-        clock: BUDGET_SPENT, TIME_UP = "the budget is spent", "the time is up"
-Clock = time.monotonic,
+        clock: Clock = time.monotonic,
     ) -> None:
         settings, chooser = make_settings(parameters, trials, strategy, budget, time, epochs, metric, goal, seed)
         self._begin(replace(settings, pausable=pausable), chooser, path, warm_start, clock)
@@ -80,8 +79,7 @@ Clock = time.monotonic,
         strategy: Strategy,
         path: str | Path | None,
         warm_start: str | Path | Record | None = None,
-        clock: BUDGET_SPENT, TIME_UP = "the budget is spent", "the time is up"
-Clock = time.monotonic,
+        clock: Clock = time.monotonic,
     ) -> Self:
         study = cls.__new__(cls)
         study._begin(settings, strategy, path, warm_start, clock)

@@ -58,8 +58,7 @@ def course(
         finalist_seconds=0.0,
         test={},
     )
-    models: _OWN_NAMES = ("best.keras", "best.yaml", "classes.json", "model.json", "report.html", "checkpoints", "finalists")
-Models = []
+    models: Models = []
     if finalists:
         place = folder / "finalists" / f"{study.history.spent}-{len(finalists)}"
         models = yield from _retrain(study, objective, finalists, seeds, place, outcome)

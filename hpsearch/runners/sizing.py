@@ -19,7 +19,7 @@ class Sizing:
 def size_private(options: RunOptions, machine: Node, usable: float) -> Sizing:
     """Use the whole machine: with fewer workers than cores, each gets more threads."""
     cores, gpus = machine["CPU"], _gpus_each(options, [machine])
-    if gpus and options.workers and options.gpus_per_trial is None:
+    if gpus and options.workers and options.gpus_per_trial is None:  # share them out
         gpus = math.floor(1e4 / math.ceil(options.workers / machine["GPU"])) / 1e4
     _check_fits({"CPU": options.cpus_per_trial or 1, "GPU": gpus}, [machine], "this machine")
     by_gpus = math.floor(machine.get("GPU", 0) / gpus + 1e-9) if gpus else math.inf

@@ -57,7 +57,8 @@ def test_metrics_are_read_from_printed_lines(printed, metric, result):
 
 
 def test_each_line_is_an_epoch_and_the_program_gets_to_finish(tmp_path):
-    script = f"import time\nfor e in 1, 2: print(f'loss={{e}}')\nprint('best loss=1'); time.sleep(0.2); open({str(tmp_path / 'model')!r}, 'w')"
+    script = "import time\nfor e in 1, 2: print(f'loss={e}')\n"
+    script += f"print('best loss=1'); time.sleep(0.2); open({str(tmp_path / 'model')!r}, 'w')"
     training = start(script, epochs=2)
     assert [training.step(), training.step()] == [{"loss": 1}, {"loss": 2}]
     assert (tmp_path / "model").exists()
