@@ -20,7 +20,7 @@ from PIL import Image
 import hpsearch
 from hpsearch.runners.session import ray_session
 
-SIZES = (100, 10_000)
+SIZES, STORED_SIZES = (100, 10_000), (410, 10_000)
 EPOCHS = 100
 PEER_SECONDS = 45  # a peer that needs longer is stopped, and its rate so far is given
 SPACE = {
@@ -143,6 +143,15 @@ def predict(model, count, scratch):
     return command("predict", model, folder, "--out", scratch / "predictions.csv", repeats=1)
 
 
+def replay(scratch):
+    grid = SPACE | {"learning_rate": [0.01, 0.05], "dropout": [0.3, 0.5], "momentum": [0.0, 0.9]}
+    with hpsearch.Study(grid, "grid", None, EPOCHS, "maximize", path=scratch / "grid", metric="val_accuracy") as study:
+        train(study)
+    strategies = ["--strategies", "grid,random,bayes,asha,auto,random", "--out", scratch / "contest"]
+    took = command("compare", "--replay", scratch / "grid", *strategies, repeats=1)
+    print(f"`compare --replay`, 6 strategies and 50 seeds on a grid of {len(study.trials)}: {took}")
+
+
 def row(name, cells):
     print("|", name, "|", " | ".join(cells), "|", flush=True)
 
@@ -155,11 +164,12 @@ def main():
     for name, function in EMPTY_SEARCHES.items():
         row(name, [empty_search(function, trials) for trials in SIZES])
     with tempfile.TemporaryDirectory() as scratch:
-        columns = [stored_study(trials, Path(scratch)) for trials in SIZES]
+        columns = [stored_study(trials, Path(scratch)) for trials in STORED_SIZES]
         for name in columns[0]:
             row(name, [column[name] for column in columns])
         if model:
             row("`predict`", [predict(model, count, Path(scratch)) for count in SIZES])
+        replay(Path(scratch))
 
 
 if __name__ == "__main__":
