@@ -139,7 +139,7 @@ def _anchored(spec: Mapping[str, Any], base: Path) -> dict[str, Any]:
         if isinstance(spec.get(key), list | dict):
             raise InputError(f"{key}: expected one path, not {spec[key]!r:.80}")
         if spec.get(key) is not None:
-            anchored[key] = str(base / Path(str(spec[key])).expanduser())
+            anchored[key] = os.path.realpath(base / Path(str(spec[key])).expanduser())
     if ".py:" in str(spec.get("strategy")):
         anchored["strategy"] = str(base / Path(str(spec["strategy"])).expanduser())
     return anchored

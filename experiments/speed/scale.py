@@ -81,6 +81,7 @@ def main():
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
         os.environ.update(HOME=home, XDG_CACHE_HOME=home, RAY_USAGE_STATS_ENABLED="0", RAY_USAGE_STATS_REPORT_URL="off")
         os.chdir(home)
+        import ray
         from ray.cluster_utils import Cluster
 
         cluster = Cluster(initialize_head=True, head_node_args={"num_cpus": 0, "include_dashboard": False})
@@ -88,6 +89,8 @@ def main():
             cluster.add_node(num_cpus=-(-options.workers // NODES))
         cluster.connect()
         busy_share(options.workers)
+        ray.shutdown()
+        cluster.shutdown()
 
 
 if __name__ == "__main__":

@@ -125,11 +125,12 @@ def race(side, seed, target, limit):
         ours = ["-m", "hpsearch", "run", folder / "study.yaml", "--seed", seed, "--finalists", 0, "--out", folder]
         arguments = ours if side == "hpsearch" else [__file__, "stock", seed, folder]
         start = time.perf_counter()
-        with subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL) as search:
+        log, command = folder / "output", [sys.executable, *map(str, arguments)]
+        with log.open("w") as file, subprocess.Popen(command, stdout=file, stderr=file) as search:
             while (seconds := time.perf_counter() - start) < limit:
                 if max(scores := scores_so_far(folder), default=0) >= target:
                     break
-                assert search.poll() is None, f"{side} ended early"
+                assert search.poll() is None, f"{side} ended early: {log.read_text()[-2000:]}"
                 time.sleep(0.25)
             search.terminate()
         return seconds if seconds < limit else math.inf, len(scores), max(scores)

@@ -55,6 +55,8 @@ def run_studies(
             else:
                 sizing = size_cluster(options, live_nodes() + launchable_nodes()[0])
             run_pool(Driver(pool, cargo, parcel, sizing, began, interrupted), sizing.request)
+    except BrokenPipeError:
+        raise
     except OSError as error:
         raise SearchError(f"{error.filename or 'a file'}: {error.strerror or error}") from error
 
