@@ -12,6 +12,8 @@ from hpsearch.analysis.standing import best_by, known_until
 from hpsearch.analysis.wording import number, setting
 from hpsearch.domains import Choice, Domain, Floats
 from hpsearch.history import Trial
+from hpsearch.space import Space
+from hpsearch.strategies import grid
 from hpsearch.values import Config, dumps
 
 _MOST_VALUES = 8
@@ -93,6 +95,12 @@ def neighbours(trials: Sequence[Trial], centre: Trial, points: Floats, epochs: i
 def _changes(old: Config, new: Config) -> str:
     changed = [name for name in new if name not in old or dumps(old[name]) != dumps(new[name])]
     return ", ".join(f"{name} = {setting(new[name])}" for name in changed) or "the same settings"
+
+
+def covers_space(space: Space, distinct: int) -> bool:
+    """Whether so many different configurations are all that the space has."""
+    is_grid = all(grid.axis(parameter.domain).size == parameter.domain.size for parameter in space.free)
+    return is_grid and distinct >= grid.size(space)
 
 
 def wider(domain: Domain, upward: bool) -> dict[str, Any] | None:

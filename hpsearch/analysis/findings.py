@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from hpsearch.analysis.effects import covers_space, wider
 from hpsearch.analysis.importance import FEWEST_TRIALS
 from hpsearch.analysis.standing import is_whole
 from hpsearch.analysis.study import Analysis
@@ -34,7 +35,10 @@ def _winner(study: Analysis) -> str:
     when = f" at epoch {winner.best_epoch} of {history.epochs}" if history.epochs > 1 else ""
     text = f"Trial {winner.number} {verb}, with {study.metric} {number(winner.value)}{when}."
     if winner is not leader:
-        text += f" Trial {leader.number} scored {number(leader.value)} in the search, but did worse on fresh seeds."
+        fate = "failed later" if leader.state is State.FAILED else "did worse on fresh seeds"
+        text += f" Trial {leader.number} scored {number(leader.value)} in the search, but {fate}."
+    elif ties := sum(trial.loss == winner.loss for trial in history.trials) - 1:
+        text += f" {counted(ties, 'other trial')} reached the same score."
     if winner.state is State.PAUSED:
         text += f" It was stopped early, after {counted(winner.reached, 'epoch')}."
     elif winner.state in (State.FAILED, State.DIVERGED):
@@ -52,7 +56,9 @@ def _honest_score(study: Analysis) -> str:
         )
     elif test:
         said.append(f"On the test split: {listing([f'{name} {number(value)}' for name, value in test.items()])}.")
-    if len(study.finalists):
+    if len(study.finalists) and not study.finalists.seeds[0]:
+        said.append("Trained again on fresh seeds, no finalist gave a score.")
+    elif len(study.finalists):
         best = study.finalists.iloc[0]
         spread = f" (standard deviation {number(best.deviation, 2)})" if best.deviation >= 0 else ""
         said.append(
@@ -83,16 +89,27 @@ def _what_mattered(study: Analysis) -> str:
     text += f", followed by {listing([f'{row.parameter} ({row.share:.0%})' for row in others])}." if others else "."
     if len(table) > 1 and table.high[1] >= first.low:
         text += f" Its lead over {table.parameter[1]} is within the uncertainty."
-    values = study.effects[(study.effects.parameter == first.parameter) & (study.effects.trials >= 2)]
     interacts = len(study.interactions) and study.interactions.share[0] >= 0.05
-    if len(values) > 1 and not (interacts and first.parameter in study.pair_names):
-        best = values["values"][values.standing.idxmax()]
-        text += f" Trials did best with {first.parameter} {'from' if ' to ' in best else 'at'} {best}."
+    if not (interacts and first.parameter in study.pair_names):
+        text += _best_values(study, first.parameter)
     if interacts:
         text += f" The effect of {study.pair_names[0]} depends on {study.pair_names[1]}."
     if (study.trials.state == "paused").mean() > 0.5:
         text += " Most trials were stopped early, so this is mostly about the first epochs."
     return text
+
+
+def _best_values(study: Analysis, name: str) -> str:
+    """What does best on average, or starts fastest, is often not what wins."""
+    values = study.effects[(study.effects.parameter == name) & (study.effects.trials >= 2)]
+    if len(values) < 2 or study.winner is None:
+        return ""
+    best, groups = values["values"][values.standing.idxmax()], study.groups(name)
+    where = f"{name} {'from' if not groups.exact and ' to ' in best else 'at'} {best}"
+    if groups.codes[study.winner.number] == groups.labels.index(best):
+        return f" Trials did best with {where}."
+    own = f"has {setting(study.winner.config[name])}" if name in study.winner.config else "does not use it"
+    return f" On average trials did best with {where}, but the winner {own}."
 
 
 def _are(amount: int) -> str:
@@ -101,21 +118,27 @@ def _are(amount: int) -> str:
 
 def _ranges(study: Analysis) -> str:
     said = [
-        f"The best {name}, {setting(value)}, lies at the {end} edge of its range. Try {name}: {wider}."
-        for name, value, end, wider in study.edges.head(3).itertuples(index=False)
+        f"The best {name}, {setting(value)}, lies at the {end} edge of its range. Try {name}: {spec}."
+        for name, value, end, spec in study.edges.head(3).itertuples(index=False)
     ]
     if said or len(study.ranking) < FEWEST_TRIALS or not any(p.domain.ordered for p in study.parameters.values()):
         return " ".join(said)
-    at_ends = [name for name in study.varied if study.parameters[name].domain.size > 2 and study.winning_end(name)]
-    if at_ends:
-        return f"The winner is at an edge in {listing(at_ends[:5])}, but nothing else calls for a wider range."
-    return "Nothing suggests that a wider range would do better."
+    domains = {name: study.parameters[name].domain for name in study.varied}
+    ends = {name: end for name, domain in domains.items() if domain.size > 2 and (end := study.winning_end(name))}
+    natural = [name for name, end in ends.items() if wider(domains[name], end == "top") is None]
+    if others := [name for name in ends if name not in natural]:
+        said.append(f"The winner is at an edge in {listing(others[:5])}, but nothing else calls for a wider range.")
+    if natural:
+        said.append(f"In {listing(natural[:5])} the winner is at an edge that looks like a natural limit.")
+    return " ".join(said) or "Nothing suggests that a wider range would do better."
 
 
 def _more_budget(study: Analysis) -> str:
     history, progress = study.history, study.progress
+    if covers_space(history.space, len({history.space.key(t.config) for t in history.trials if is_whole(t)})):
+        return "More would change nothing: every configuration has been tried."
     if (study.record.stop_reason or "").startswith("every"):
-        return f"More would change nothing: {study.record.stop_reason}."
+        return f"More would change nothing with this strategy: {study.record.stop_reason}."
     if len(study.ranking) < FEWEST_TRIALS:
         return f"With only {counted(len(study.ranking), 'trial')} scored, more are likely to help."
     by_half = progress.best[progress.epochs <= history.spent / 2]
@@ -136,15 +159,18 @@ def _more_budget(study: Analysis) -> str:
 
 
 def _noise(study: Analysis) -> float:
-    """A score's standard deviation: between seeds if that is known, or else between the winner's late epochs."""
+    """A score's standard deviation: between seeds if that is known, or else between the best trials' late epochs."""
     if study.finalists.deviation.notna().any():
         return study.finalists.deviation.mean()
-    late = study.winner.values[study.winner.reached // 2 :] if study.winner else []
-    wiggles = np.diff([value for value in late if np.isfinite(value)], 2)  # the second difference removes the trend
+    # The second difference removes the trend.
+    wiggles = np.concatenate([np.diff(trial.values[trial.reached // 2 :], 2) for trial in study.ranking[:10]])
+    wiggles = wiggles[np.isfinite(wiggles)]
     return float(np.median(np.abs(wiggles))) / (0.6745 * 6**0.5) if len(wiggles) >= 2 else 0.0
 
 
 def _more_epochs(study: Analysis) -> str:
+    if study.record.settings.strategy == "optuna":  # an imported trial's last epoch may be only its final value
+        return ""
     epochs, best = study.history.epochs, study.ranking[:3]
     rising = epochs >= 3 and all((trial.best_epoch or 0) > epochs * 0.95 for trial in best)
     return "The best trials were still improving at the last epoch, so more epochs may help." if rising else ""

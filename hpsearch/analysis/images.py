@@ -8,19 +8,17 @@ import pandas as pd
 
 from hpsearch.errors import InputError
 
-FILE = "predictions.npz"
-
 
 class Predictions:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, path: Path) -> None:
         try:
-            with np.load(folder / FILE) as file:
+            with np.load(path) as file:
                 self.classes: list[str] = file["classes"].tolist()
                 self.images: np.ndarray = file["sample_images"]
                 self._labels, self._rows = file["labels"], file["sample_rows"]
                 self._top, self._probabilities = file["top_classes"], file["top_probabilities"]
         except (OSError, ValueError, KeyError, EOFError, BadZipFile) as error:
-            raise InputError(f"{folder / FILE} is damaged or cannot be read: {error}") from None
+            raise InputError(f"{path} is damaged or cannot be read: {error}") from None
 
     @property
     def confusion(self) -> pd.DataFrame:

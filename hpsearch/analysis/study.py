@@ -21,6 +21,7 @@ from hpsearch.record import Record
 from hpsearch.status import status_of
 from hpsearch.store import EpochRow
 from hpsearch.study import Study
+from hpsearch.vision.classifier import PREDICTIONS_FILE
 
 Source = Record | str | Path
 
@@ -204,7 +205,7 @@ class Analysis:
         for finalist in self.outcome["finalists"] if self.outcome else []:
             values = pd.Series(finalist["values"], dtype=float)
             searched = self.history.trials[finalist["trial"]].value
-            rows.append((finalist["trial"], searched, finalist["mean"], values.std(), len(values)))
+            rows.append((finalist["trial"], searched, finalist["mean"], values.std(), values.count()))
         frame = pd.DataFrame(rows, columns=["trial", "in_search", "mean", "deviation", "seeds"])
         return frame.astype({"mean": float})
 
@@ -223,8 +224,8 @@ class Analysis:
 
     @cached_property
     def predictions(self) -> images.Predictions | None:
-        folder = self.record.path
-        return images.Predictions(folder) if folder and self.outcome and (folder / images.FILE).is_file() else None
+        file = self.record.path and self.record.path / PREDICTIONS_FILE
+        return images.Predictions(file) if file and self.outcome and file.is_file() else None
 
     def positions(self, name: str) -> Floats:
         return self.history.points[:, list(self.parameters).index(name)]
@@ -257,7 +258,8 @@ class Analysis:
         leaning = np.nanmean(outward[[*best, self.winner.number] if self.winner else best]) >= 0.65
         # With many parameters some lie at an end by chance, and one of two values always does.
         share = dict(zip(self.importance.parameter, self.importance.share, strict=True)).get(name)
-        mattered = domain.size > 2 if share is None else share >= (0.03 if domain.size > 3 else 0.1)
+        convincing = domain.size > 3 or (len(best) == 10 and (outward[best] > 0.5).all())
+        mattered = domain.size > 2 if share is None else share >= (0.03 if convincing else 0.1)
         return bool(leaning and mattered)
 
     def _is_allowed(self, name: str, spec: dict[str, Any]) -> bool:

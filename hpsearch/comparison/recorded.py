@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
+from hpsearch.analysis.effects import covers_space
 from hpsearch.analysis.study import Source, record_of
 from hpsearch.domains import Floats
 from hpsearch.errors import InputError, unknown
@@ -17,7 +18,6 @@ from hpsearch.parameters import read_space
 from hpsearch.record import Record
 from hpsearch.settings import DEFAULT_BUDGET, Settings
 from hpsearch.status import counted
-from hpsearch.strategies import grid
 from hpsearch.studyfile import read_yaml
 from hpsearch.values import Config
 
@@ -40,8 +40,7 @@ class Recorded:
             raise InputError(f"{name}: no parameter varies, so there is nothing to search")
         embedded = self._embedded(points)
         self.distinct = len(np.unique(embedded, axis=0))
-        is_grid = all(grid.axis(parameter.domain).size == parameter.domain.size for parameter in self.space.free)
-        self.complete = is_grid and self.distinct >= grid.size(self.space)
+        self.complete = covers_space(self.space, self.distinct)
         if self.distinct < FEWEST_CURVES and not self.complete:
             raise InputError(
                 f"{name} has too few trials to replay: {self.distinct}, where it takes {FEWEST_CURVES} or a whole grid"

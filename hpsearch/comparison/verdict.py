@@ -92,7 +92,9 @@ class Comparison:
             end = np.median([run[cost].costs.max(initial=0) for run in runs])
             costs = np.linspace(0, end, 201)[1:]
             costs = np.unique(np.ceil(costs)) if cost == "epochs" else costs
-            losses = np.quantile([run[cost].at(costs) for run in runs], [0.25, 0.5, 0.75], axis=0, method="nearest")
+            ranked = np.sort([run[cost].at(costs) for run in runs], axis=0)
+            last = len(runs) - 1
+            losses = ranked[[last // 4, last // 2, last - last // 4]]  # the same median as the verdict's
             better, median, worse = self.sign * np.where(np.isfinite(losses), losses, math.nan)
             frames.append(
                 pd.DataFrame({"strategy": strategy, cost: costs, "better": better, "median": median, "worse": worse})
@@ -102,11 +104,14 @@ class Comparison:
     @cached_property
     def findings(self) -> dict[str, str]:
         table, seeds = self.verdict, len(self.searches[self.baseline])
-        unsure = list(table.strategy[table.verdict == "cannot tell"])
+        unsure = list(table.strategy[(table.verdict == "cannot tell") & table.speedup.notna()])
+        scoreless = listing(list(table.strategy[~np.isfinite(table.best)]))
         said = {
             "Faster": " ".join(map(self._difference, table[table.verdict == "faster"].itertuples())),
             "Slower": " ".join(map(self._difference, table[table.verdict == "slower"].itertuples())),
             "Cannot tell": "",
+            "In time": self._in_time(),
+            "No score": scoreless and f"Most searches of {scoreless} gave no score, which leaves nothing to compare.",
             "Limits": " ".join(self.notes),
         }
         if unsure:
@@ -135,6 +140,14 @@ class Comparison:
         if faster and self.sign * row.best > self.sign * theirs:
             text += ", but ends behind it, at {} against {}".format(*apart(row.best, theirs))
         return f"{text}."
+
+    def _in_time(self) -> str:
+        """Pauses, slow choosing and costly settings can undo what a strategy saves in epochs."""
+        table = self.verdict
+        differing = table[table.time_verdict != table.verdict].itertuples() if self.clock else ()
+        words = {"faster": "is faster than", "slower": "is slower than", "cannot tell": "cannot be told from"}
+        said = [f"{row.strategy} {words[row.time_verdict]} {self.baseline}" for row in differing]
+        return f"By the clock the verdict differs: {listing(said)}." if said else ""
 
     def __str__(self) -> str:
         return "\n".join([self.about, *self.findings.values()])

@@ -8,25 +8,10 @@ import pandas as pd
 from hpsearch.analysis.wording import number
 from hpsearch.comparison.speedup import LEVEL
 from hpsearch.comparison.verdict import Comparison, times
-from hpsearch.report.style import (
-    GREY,
-    INK,
-    MUTED,
-    RED,
-    SERIES,
-    TEAL,
-    Chart,
-    ScoreAxis,
-    Spec,
-    axis,
-    faint,
-    line,
-    named_axis,
-    numbers,
-    time_unit,
-)
+from hpsearch.report import style
+from hpsearch.report.style import Chart, ScoreAxis, Spec, axis, faint, line, named_axis, numbers, time_unit
 
-_VERDICT_COLOURS = {"faster": TEAL, "slower": RED, "cannot tell": GREY, "baseline": INK}
+_VERDICT_COLOURS = {"faster": style.TEAL, "slower": style.RED, "cannot tell": style.GREY, "baseline": style.INK}
 
 
 def comparison_charts(comparison: Comparison) -> dict[str, Chart]:
@@ -77,14 +62,14 @@ def _bands(comparison: Comparison, cost: str) -> Chart:
     settled = table["median"][table[cost] >= table.groupby("strategy")[cost].transform("max") / 8]
     scale.cut_at(comparison.sign * (comparison.sign * settled).max())
 
-    bands, medians, colours = [], [], iter(SERIES * len(table))
+    bands, medians, colours = [], [], iter(style.SERIES * len(table))
     for strategy, rows in table.groupby("strategy", sort=False):
-        colour, full = INK if strategy == comparison.baseline else next(colours), rows.dropna()
+        colour, full = style.INK if strategy == comparison.baseline else next(colours), rows.dropna()
         x, y = np.append(full[cost], full[cost][::-1]) / size, np.append(full.better, full.worse[::-1])
         fill: Spec = {"fill": "toself", "fillcolor": faint(colour, 0.1), "showlegend": False, "hoverinfo": "skip"}
         bands.append(line(x, y, strategy, colour, 0, legendgroup=strategy, **fill))
         medians.append(line(rows[cost] / size, rows["median"], strategy, colour, 2.2, legendgroup=strategy))
-    target = line([0, table[cost].max() / size], [comparison.target] * 2, "target", MUTED, 1, dash="dot")
+    target = line([0, table[cost].max() / size], [comparison.target] * 2, "target", style.MUTED, 1, dash="dot")
     title = f"Best so far, against {'time' if cost == 'seconds' else 'training'}"
     caption = "Each line is the median search, and its band holds the middle half of them."
     legend: Spec = {"legend": {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom", "traceorder": "normal"}}
@@ -100,10 +85,15 @@ def _speedups(comparison: Comparison, prefix: str) -> Chart:
         "x": numbers(ratio),
         "y": list(range(len(table))),
         "marker": {"size": 11, "color": [_VERDICT_COLOURS[each] for each in verdict]},
-        "error_x": {"array": numbers(high - ratio), "arrayminus": numbers(ratio - low), "color": MUTED, "thickness": 1},
+        "error_x": {
+            "array": numbers(high - ratio),
+            "arrayminus": numbers(ratio - low),
+            "color": style.MUTED,
+            "thickness": 1,
+        },
         "hovertemplate": "%{x:.2f}×<extra></extra>",
     }
-    equal = line([1, 1], [-0.5, len(table) - 0.5], "equal", MUTED, 1, dash="dot", hoverinfo="skip")
+    equal = line([1, 1], [-0.5, len(table) - 0.5], "equal", style.MUTED, 1, dash="dot", hoverinfo="skip")
     ends = np.array([np.nanmin([*low, *ratio, 0.5]), np.nanmax([*high, *ratio, 2])])
     x = axis(
         f"times faster than {comparison.baseline}", ends, range=(np.log10(ends) + np.array([-0.05, 0.05])).tolist()

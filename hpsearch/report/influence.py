@@ -79,7 +79,7 @@ def pair(study: Analysis) -> Chart | None:
 
 def heatmap(shares: np.ndarray, notes: list[list[str]]) -> Spec:
     look = {"colorscale": SHADES, "zmin": 0, "zmax": 1, "showscale": False, "xgap": 2, "ygap": 2}
-    hover = {"hovertext": notes, "hoverinfo": "text", "hoverongaps": False}
+    hover = {"hovertext": notes, "hoverinfo": "text", "hoverongaps": False, "textfont": {"color": INK}}
     return {"type": "heatmap", "z": [numbers(row) for row in shares]} | look | hover
 
 

@@ -18,7 +18,7 @@ Spec = dict[str, Any]
 INK, MUTED, GRID = "#1c2733", "#5d6b7a", "#e8ecf0"
 TEAL, AMBER, GREY, RED, VIOLET = "#12788c", "#e08a12", "#96a3b0", "#c4453c", "#7a5fb5"
 SERIES = (TEAL, AMBER, VIOLET, RED, "#4c9a52", "#3d6fc4", "#b5559b", "#8a6d3b")
-SHADES = [[0, "#f3f8f9"], [0.5, "#8fc6cf"], [1, "#0b5a6b"]]
+SHADES = [[0, "#f3f8f9"], [1, "#45a5b5"]]  # light enough for dark text throughout
 
 # How each state is named and drawn. A hollow mark is a score that more epochs might have bettered.
 STATES = {

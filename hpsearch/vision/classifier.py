@@ -12,6 +12,7 @@ import numpy as np
 from hpsearch.errors import InputError
 
 MODEL_FILE = "best.keras"
+PREDICTIONS_FILE = "predictions.npz"
 SEEN_FILE = "seen.npy"  # hashes of the images that trained or chose the model
 TOP = 5
 

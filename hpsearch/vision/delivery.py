@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from PIL import Image
 
-from hpsearch.vision.classifier import MODEL_FILE, SEEN_FILE, Classifier, ranked, run, scores
+from hpsearch.vision.classifier import MODEL_FILE, PREDICTIONS_FILE, SEEN_FILE, Classifier, ranked, run, scores
 from hpsearch.vision.data import ImageData
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ def deliver_classifier(model: "keras.Model", data: ImageData, folder: Path) -> d
     top_classes, top_probabilities = ranked(classifier.probabilities(outputs))
     rows = _sample_rows(top_classes[:, 0] != labels, top_probabilities[:, 0])
     np.savez(
-        folder / "predictions.npz",
+        folder / PREDICTIONS_FILE,
         classes=np.array(data.classes),
         labels=labels,
         top_classes=top_classes.astype(np.int32),

@@ -159,6 +159,43 @@ def test_the_winner_and_its_honest_score_come_from_the_finalists():
     assert "averages 0.75" in said["Honest score"]
 
 
+def test_ties_and_a_used_up_space_are_named(play):
+    said = findings(Analysis(play({"a": list(range(12))}, lambda c: max(c["a"], 2), budget=12)))
+    assert said["Winner"].endswith("2 other trials reached the same score.")
+    assert said["More budget"] == "More would change nothing: every configuration has been tried."
+
+
+def test_the_value_that_is_best_on_average_is_not_passed_off_as_the_winners(play):
+    def score(config):
+        return -1 if config == {"layers": 2, "seed": 0} else config["layers"] + config["seed"] % 2 / 10
+
+    said = findings(Analysis(play({"layers": [1, 2, 3], "seed": list(range(20))}, score, "grid")))
+    assert "On average trials did best with layers at 1, but the winner has 2." in said["What mattered"]
+
+
+def test_a_gain_within_the_noise_of_short_curves_promises_nothing(play):
+    told = iter([*range(10, 20), 9.5, *range(11, 20)])
+    study = play({"x": UNIT}, lambda _: next(told) / 10 + np.array([3, 2, 0, 0.5, 0]), budget=20, epochs=5)
+    assert findings(Analysis(study))["More budget"].endswith("a small gain.")
+
+
+def test_a_failed_leader_and_finalists_without_a_score_are_not_said_to_have_one():
+    study = Study({"x": UNIT}, "random", 2, 2, goal="maximize")
+    study.tell(study.ask().trial, 1, 0.9)
+    study.fail(0, "MemoryError")
+    for epoch in (job := study.ask()).epochs:
+        study.tell(job.trial, epoch, 0.5)
+    study.note("outcome", {"trial": 1, "finalists": [{"trial": 1, "values": [None], "mean": None}], "test": {}})
+    said = findings(Analysis(study))
+    assert said["Winner"].endswith("Trial 0 scored 0.9 in the search, but failed later.")
+    assert said["Honest score"].endswith("no finalist gave a score.")
+
+
+def test_a_natural_bound_is_called_one(play):
+    said = findings(Analysis(play({"x": UNIT}, lambda c: c["x"], budget=30)))
+    assert said["Ranges"] == "In x the winner is at an edge that looks like a natural limit."
+
+
 def test_failures_are_grouped_by_cause_whatever_numbers_it_holds(awkward):
     assert Analysis(awkward).failures[["state", "trials"]].values.tolist() == [["failed", [3, 8]], ["diverged", [5]]]
 

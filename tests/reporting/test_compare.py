@@ -10,6 +10,7 @@ from hpsearch import InputError, Study, compare_by_replay
 from hpsearch.comparison.contest import compare_by_training
 from hpsearch.comparison.recorded import load_recorded
 from hpsearch.comparison.speedup import LEVEL, Steps, speedup
+from hpsearch.comparison.verdict import Comparison
 from hpsearch.plan import read_plan
 
 UNIT = {"min": 0.0, "max": 1.0}
@@ -82,6 +83,28 @@ def test_the_cost_to_a_target(grid):
     assert table.epochs_to_target["manual"] == 3  # 0.81 + 9 / 3
     assert "at least 3 seeds" in comparison.findings["Cannot tell"]
     assert compare_by_replay(grid, ["random", "grid"], 1, 2, target=-1).verdict.reached.sum() == 0
+
+
+def test_the_median_line_meets_the_target_where_the_table_says(grid):
+    searches = random_searches(np.random.default_rng(0).random, 8)
+    comparison = Comparison("", grid.settings, {"random": [{"epochs": run} for run in searches]}, "random", "", None)
+    line = comparison.bands()
+    assert line.epochs[line["median"] <= comparison.target].min() == comparison.verdict.epochs_to_target[0]
+
+
+def test_the_verdict_says_when_the_clock_disagrees_or_nothing_scored(grid):
+    draw, nothing = np.random.default_rng(0).random, Steps(np.array([]), np.array([]))
+    searches = {
+        "random": [{"epochs": run, "seconds": run} for run in random_searches(draw, 30)],
+        "ponder": [
+            {"epochs": run, "seconds": Steps(40 * run.costs, run.losses)} for run in random_searches(draw, 30, pace=5)
+        ],
+        "broken": [{"epochs": nothing, "seconds": nothing}] * 30,
+    }
+    said = Comparison("", grid.settings, searches, "random", "").findings
+    assert list(said) == ["Faster", "In time", "No score"]
+    assert "ponder is slower than random" in said["In time"]
+    assert "broken" in said["No score"]
 
 
 def test_replay_refuses_what_the_record_cannot_answer(play, grid):

@@ -111,6 +111,7 @@ def test_an_optuna_study_imports_for_a_report_and_a_warm_start(cli, tmp_path):
     assert {trial.state for trial in record.trials} == {"finished", "paused", "failed"}
     assert Analysis(record).progress.epochs.iloc[-1] == record.history.spent
     write_report(record, tmp_path / "report.html")
+    assert "more epochs may help" not in (tmp_path / "report.html").read_text()
     later = Study({"rate": {"min": 1e-3, "max": 1.0, "log": True}}, goal="maximize", warm_start=tmp_path / "copy")
     assert later.history.earlier.leader.config == source.best_params
     assert later.ask()

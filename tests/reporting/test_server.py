@@ -63,9 +63,11 @@ def test_the_command_listens_on_loopback_and_an_open_page_keeps_up(visit, runnin
             url = server.stdout.readline().split()[2]
             assert {each.laddr.ip for each in psutil.Process(server.pid).net_connections()} == {"127.0.0.1"}
             page = visit(url)
+            page.clock.install()
             page.get_by_role("link", name="çiçek #1").click()
             page.wait_for_selector("body[data-drawn] .plot-container")
             running.tell(running.ask().trial, 1, 4)
+            page.clock.fast_forward(5000)  # to its next poll
             page.get_by_text("Trial 1 leads so far").wait_for()
             page.wait_for_selector("body[data-drawn]")
             page.close()
