@@ -6,7 +6,7 @@ from pathlib import Path
 
 from hpsearch.errors import InputError
 from hpsearch.vision.decoding import SUFFIXES
-from hpsearch.vision.listing import Item, Listing, class_name, some_of, split_named
+from hpsearch.vision.listing import SPLITS, Item, Listing, class_name, some_of, split_named
 
 _SYSTEM_NAMES = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "Thumbs.db", "desktop.ini"}
 
@@ -57,6 +57,11 @@ def _split_folders(root: Path, listing: Listing) -> dict[str, Path]:
     named = [(split, folder) for folder in folders if (split := split_named(folder.name)) and _folders(folder)]
     splits = dict(named)
     if not splits:
+        if {"train"} < {split_named(folder.name) for folder in folders} <= set(SPLITS):
+            raise InputError(
+                f"{root}: {some_of([f'{folder.name}/' for folder in folders], 3)} look like splits, but have no class "
+                "folders; put each class in a folder of its own, or give a CSV of paths and labels"
+            )
         return {"train": root}
     for split, folder in named:
         if splits[split] != folder:

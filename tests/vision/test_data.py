@@ -130,6 +130,7 @@ def test_tiny_classes_are_trained_on_first(tmp_path, write_images):
         ({"train/cat": 3, "train/dog": 3, "val/Cats": 1}, "val/Cats/0.png .* did you mean 'cat'"),
         ({"train/a": 3, "val/a": 1, "valid/a": 1}, "both val/ and valid/"),
         ({"val/a": 3, "test/a": 3}, "no labelled training images"),
+        ({"train": 5, "test1": 5}, "test1/, train/ look like splits, but have no class folders"),
         ({"train/steam": 3, "bus": 3}, "train/ looks like a split, but bus"),
     ],
 )
