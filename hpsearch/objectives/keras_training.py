@@ -2,7 +2,7 @@
 
 import io
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -37,6 +37,7 @@ class KerasTraining(Training):
         _avoid_strided_pointwise_kernels(model)
         if not model.optimizer.built:
             model.optimizer.build(model.trainable_variables)
+        _time_tracing_apart(model)
         if setup.state:
             self._epoch = _restore(self._variables(), setup.state)
         if isinstance(splits[0], tf.data.Dataset):
@@ -131,6 +132,20 @@ def _avoid_strided_pointwise_kernels(model: keras.Model) -> None:
         plain = type(layer) is keras.layers.Conv2D and layer.built and layer.data_format == "channels_last"
         if plain and layer.kernel_size == (1, 1) and max(layer.strides) > 1 and layer.kernel.shape[2] < 16:
             layer.convolution_op = partial(convolve, layer.strides)
+
+
+def _time_tracing_apart(model: keras.Model) -> None:
+    """Keras traces its training and test steps in their first calls."""
+
+    def first_call(name: str, step: Callable[[Any], Any], batches: Any) -> Any:
+        setattr(model, name, step)
+        with stopwatch.phase("tracing"):
+            return step(batches)
+
+    model.make_train_function()
+    model.make_test_function()
+    for name in ("train_function", "test_function"):
+        setattr(model, name, partial(first_call, name, getattr(model, name)))
 
 
 def _stored(variables: Sequence[keras.Variable], epoch: int) -> bytes:

@@ -11,6 +11,7 @@ import tensorflow as tf
 from hpsearch.errors import InputError
 from hpsearch.objectives.keras_model import KerasObjective
 from hpsearch.objectives.protocol import Resources, Setup
+from hpsearch.objectives.timing import stopwatch
 from hpsearch.vision.inference import evaluate, predict
 
 CONFIG = {"rate": 0.02, "batch_size": 16}
@@ -55,8 +56,11 @@ def test_a_curve_survives_a_pause_and_other_trials(data):
 def test_the_snapshot_is_delivered_and_scored_on_the_test_split(tmp_path):
     objective = prepared(regressor, lambda: ARRAYS)
     training = objective.start(Setup(CONFIG, seed=0, epochs=2))
+    stopwatch.take()
     first, snapshot = training.step(), training.snapshot()
+    assert "tracing" in stopwatch.take()
     training.step()
+    assert "tracing" not in stopwatch.take()
     assert training.model.optimizer.iterations.numpy() == 2 * 5  # 70 rows in batches of 16
     scores = objective.deliver(CONFIG, snapshot, tmp_path)
     model = keras.saving.load_model(tmp_path / "best.keras")
