@@ -1,10 +1,11 @@
 """Where a study stands, as plain data and in words."""
 
 from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from typing import Any
 
-from hpsearch.history import State
+from hpsearch.history import State, Trial
 from hpsearch.record import Record
 from hpsearch.values import Config, label
 
@@ -36,20 +37,23 @@ def status_of(record: Record) -> dict[str, Any]:
         **({"test_accuracy": None} if "image_size" in settings.source else {}),
         **(outcome["test"] if outcome else {}),
         "worker_seconds": {phase: record.timings[phase] for phase in PHASES if phase in record.timings},
-        "failures": _failures(record),
+        "failures": list(_failures(record)),
         "versions": record.facts.get("versions"),
     }
 
 
-def _failures(record: Record) -> list[dict[str, Any]]:
-    """Grouped by the first line of their cause, the commonest first."""
-    groups: dict[str, dict[str, Any]] = {}
-    for trial in record.trials:
-        if trial.state is State.FAILED:
-            headline, _, details = (trial.cause or "").partition("\n")
-            group = groups.setdefault(headline, {"cause": headline, "traceback": details, "trials": []})
-            group["trials"].append(trial.number)
-    return sorted(groups.values(), key=lambda group: -len(group["trials"]))
+def by_cause(trials: Iterable[Trial]) -> list[list[Trial]]:
+    """Grouped by the first line of their cause with its numbers left out, the commonest first."""
+    groups: dict[str, list[Trial]] = {}
+    for trial in trials:
+        groups.setdefault("".join(filter(str.isalpha, (trial.cause or "").partition("\n")[0])), []).append(trial)
+    return sorted(groups.values(), key=len, reverse=True)
+
+
+def _failures(record: Record) -> Iterator[dict[str, Any]]:
+    for same in by_cause(trial for trial in record.trials if trial.state is State.FAILED):
+        headline, _, details = (same[0].cause or "").partition("\n")
+        yield {"cause": headline, "traceback": details, "trials": [trial.number for trial in same]}
 
 
 def result_lines(record: Record) -> list[str]:

@@ -18,7 +18,7 @@ from hpsearch.domains import Floats
 from hpsearch.errors import InputError
 from hpsearch.history import State, Trial
 from hpsearch.record import Record
-from hpsearch.status import status_of
+from hpsearch.status import by_cause, status_of
 from hpsearch.store import EpochRow
 from hpsearch.study import Study
 from hpsearch.vision.classifier import PREDICTIONS_FILE
@@ -212,13 +212,10 @@ class Analysis:
     @cached_property
     def failures(self) -> pd.DataFrame:
         """Failed and diverged trials, grouped by the first line of their cause with its numbers left out."""
-        causes: dict[str, list[Trial]] = {}
-        for trial in self.history.trials:
-            if trial.state in (State.FAILED, State.DIVERGED):
-                causes.setdefault("".join(filter(str.isalpha, _headline(trial))), []).append(trial)
+        ended_badly = (trial for trial in self.history.trials if trial.state in (State.FAILED, State.DIVERGED))
         rows = [
             (_headline(same[0]), same[0].state.value, len(same), [trial.number for trial in same], same[0].cause)
-            for same in sorted(causes.values(), key=len, reverse=True)
+            for same in by_cause(ended_badly)
         ]
         return pd.DataFrame(rows, columns=["cause", "state", "count", "trials", "example"])
 

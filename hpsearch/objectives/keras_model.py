@@ -111,9 +111,9 @@ class KerasObjective(Objective):
 
 
 def _takes(function: Callable[..., Any], count: int) -> bool:
-    """Whether it requires that many positional arguments."""
-    parameters = inspect.signature(function).parameters.values()
-    return sum(p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD for p in parameters) >= count
+    """Whether it wants that many positional arguments: it requires them, or has our names for them."""
+    parameters = [p for p in inspect.signature(function).parameters.values() if p.kind <= p.POSITIONAL_OR_KEYWORD]
+    return sum(p.default is p.empty or p.name in ("config", "data") for p in parameters) >= count
 
 
 def _checked_splits(splits: Any) -> tuple[Any, ...]:
