@@ -1,5 +1,7 @@
 """Asynchronous successive halving: trials pause at rungs, and the best of each rung go on."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -11,6 +13,12 @@ from hpsearch.strategies.sampling import USED_UP, covering, sobol
 from hpsearch.values import Config
 
 Mask = NDArray[np.bool_]
+
+
+class Claim(NamedTuple):
+    crowding: float  # the trial's rank over its rung's places: up to 1, it has earned its promotion
+    trial: int
+    until: int
 
 
 class Asha(Strategy):
@@ -25,43 +33,47 @@ class Asha(Strategy):
         standings = self._ledger.standings()
         paused = standings.going.copy()
         paused[list(history.pending)] = False
-        rungs, places = self._ladder(history, standings)
-        claims = _claims(history, standings.at(rungs), paused, rungs, places)
+        first, claims = self._claims(history, standings, paused)
+        if not history.pausable:  # the trial that has just paused goes on for free now, or never
+            claims.sort(key=lambda claim: not history.trials[claim.trial].saved)
         used_up = self._spread.first(history) is None
         if used_up and not claims:
             return _best_to_finish(history, standings, paused) or USED_UP
 
-        due = [promotion for crowding, promotion in claims if crowding <= 1]
-        promotion = due[0] if due else min(claims, key=lambda claim: claim[0])[1] if used_up else None
-        cost = (promotion.until or 0) - history.trials[promotion.trial].saved if promotion else rungs[0]
+        chosen = next((claim for claim in claims if claim.crowding <= 1), min(claims) if used_up else None)
+        cost = chosen.until - history.trials[chosen.trial].saved if chosen else first
         ending = _is_ending(history, standings, paused, cost)
         if ending and (last := _best_to_finish(history, standings, paused)):
             return last
-        if promotion:
-            return promotion
+        if chosen:
+            return Continue(chosen.trial, chosen.until)
         config = self._new(history, standings, rng)
         alone = ending and not history.pending
-        return USED_UP if config is None else Start(config, history.epochs if alone else rungs[0])
+        return USED_UP if config is None else Start(config, history.epochs if alone else first)
 
     def _prepare(self, history: History) -> Ledger:
         self._spread = covering(history, sobol(history))
         powers = [3**power for power in range(history.epochs.bit_length()) if 1.5 * 3**power <= history.epochs]
         return Ledger(history, [*powers, history.epochs])
 
-    def _ladder(self, history: History, standings: Standings) -> tuple[list[int], Floats]:
-        """The rungs' epochs, and how many of each rung's best trials may go on."""
-        return standings.marks.tolist(), (~np.isnan(standings.at(standings.marks.tolist()))).sum(axis=0) / 3
+    def _claims(self, history: History, standings: Standings, paused: Mask) -> tuple[int, list[Claim]]:
+        """The epoch that a new trial is trained to, and the paused trials that are next in line, by priority."""
+        rungs = standings.marks.tolist()
+        losses = standings.at(rungs)
+        return rungs[0], best_waiting(losses, paused, rungs, reached(losses) / 3)
 
     def _new(self, history: History, standings: Standings, rng: np.random.Generator) -> Config | None:
         return self._spread.first(history)
 
 
-def _claims(
-    history: History, losses: Floats, paused: Mask, rungs: list[int], places: Floats
-) -> list[tuple[float, Continue]]:
-    """Each rung's best waiting trial, highest rung first, with its rank over the rung's places."""
+def reached(losses: Floats) -> NDArray[np.intp]:
+    """The number of trials at each rung."""
+    return (~np.isnan(losses)).sum(axis=0)
+
+
+def best_waiting(losses: Floats, paused: Mask, rungs: list[int], places: Floats) -> list[Claim]:
+    """One trial for each rung, highest rung first. `places` is how many of a rung's best may go on."""
     passed = (~np.isnan(losses)).sum(axis=1) * paused
-    last = history.results[-1][0] if history.results else None
     claims = []
     for rung in reversed(range(len(rungs) - 1)):
         waiting = np.flatnonzero(passed == rung + 1)
@@ -69,9 +81,7 @@ def _claims(
             column = losses[:, rung]
             number = int(waiting[column[waiting].argmin()])
             rank = 1 + np.count_nonzero(column < column[number]) + np.count_nonzero(column[:number] == column[number])
-            claims.append((rank / max(places[rung], 1e-9), Continue(number, rungs[rung + 1])))
-    if not history.pausable:  # the trial that has just paused goes on for free now, or never
-        claims.sort(key=lambda claim: claim[1].trial != last)
+            claims.append(Claim(rank / max(places[rung], 1e-9), number, rungs[rung + 1]))
     return claims
 
 

@@ -49,7 +49,7 @@ def early_scores(standings: Standings, points: Floats) -> Evidence:
     losses = standings.at(ladder(standings).rungs)
     judged = ~np.isnan(losses[:, 0])
     losses, doubt = losses[judged], np.zeros(judged.sum())
-    scores = warped(losses[:, 0], ranks=1)
+    scores = warped(losses[:, 0], rugged=True)
     unexplained = 1 - CORRELATION**2
     for column in losses.T[1:]:
         reached = np.flatnonzero(~np.isnan(column))
@@ -58,17 +58,19 @@ def early_scores(standings: Standings, points: Floats) -> Evidence:
         scores, doubt = CORRELATION * scores, CORRELATION**2 * doubt + 0.3 * unexplained
         centre = scores[reached].sum() / len(reached)
         variance = ((scores[reached] - centre) ** 2).sum() / len(reached)
-        scores[reached] = centre + math.sqrt(variance + unexplained) * warped(column[reached], ranks=1)
+        scores[reached] = centre + math.sqrt(variance + unexplained) * warped(column[reached], rugged=True)
         doubt[reached] = 0
     return Evidence(points[judged], scores, doubt)
 
 
-def final_scores(standings: Standings, points: Floats) -> Evidence:
+def final_scores(standings: Standings, points: Floats, offset: float = 0.15) -> Evidence:
     ended = ~np.isnan(standings.losses[:, -1])
-    return Evidence(points[ended], warped(standings.losses[ended, -1]), np.zeros(ended.sum()))
+    return Evidence(points[ended], warped(standings.losses[ended, -1], offset), np.zeros(ended.sum()))
 
 
-def scores_of(history: History) -> Evidence:
-    """Of a whole study, whatever strategy made it."""
-    standings = Ledger(history, marks(history.epochs)).standings()
-    return (early_scores if standings.going.any() else final_scores)(standings, history.points)
+def earlier_scores(history: History) -> Evidence | None:
+    """Of the study that this one learns from, whatever strategy made it."""
+    if (earlier := history.earlier) is None:
+        return None
+    standings = Ledger(earlier, marks(earlier.epochs)).standings()
+    return (early_scores if standings.going.any() else final_scores)(standings, earlier.points)

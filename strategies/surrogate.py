@@ -33,10 +33,11 @@ class Evidence:
         return Evidence(self.points[order], self.scores[order], self.doubt[order])
 
 
-def warped(losses: Floats, ranks: float = 0) -> Floats:
+def warped(losses: Floats, offset: float = 0.15, rugged: bool = False) -> Floats:
     """Standardised logarithms of the gap to the best loss, which no outlier can flatten.
 
-    The unit of the gap is the median's. `ranks` is the weight of normal scores mixed in, which rugged data needs.
+    The gap is in units of the median's, plus `offset`: the larger that is, the closer to linear are the scores.
+    For `rugged` data, normal scores of the ranks are mixed in, and the worse half all score alike.
     """
     ordered = np.sort(losses)
     normal = ndtri((ordered.searchsorted(losses) + ordered.searchsorted(losses, "right")) / (2 * len(losses)))
@@ -45,9 +46,9 @@ def warped(losses: Floats, ranks: float = 0) -> Floats:
         return normal
     unit = finite[len(finite) // 2] - finite[0]
     with np.errstate(over="ignore"):
-        gaps = np.minimum((losses / 2 - finite[0]) / unit, 1e6)
-    scores = _standardised(np.log((gaps + 0.15) / (gaps + 20)))
-    return _standardised(scores + ranks * normal) if ranks else scores
+        gaps = np.minimum((losses / 2 - finite[0]) / unit, 1 if rugged else 1e6)
+    scores = _standardised(np.log((gaps + offset) / (gaps + 130 * offset)))
+    return _standardised(scores + np.minimum(normal, 0)) if rugged else scores
 
 
 def _standardised(values: Floats) -> Floats:
@@ -56,8 +57,7 @@ def _standardised(values: Floats) -> Floats:
 
 
 class Surrogate:
-    def __init__(self, space: Space, length: float) -> None:
-        """`length` is the expected length scale, as a share of the space's diagonal."""
+    def __init__(self, space: Space, length: float, noise: float) -> None:
         domains = [parameter.domain for parameter in space.free]
         self.ordered = np.array([domain.ordered for domain in domains], bool)
         self.sizes = np.array([domain.size for domain in domains], float)
@@ -67,8 +67,8 @@ class Surrogate:
         self._levels = np.concatenate([np.arange(width) for width in [0, *widths]])[self._named]
         self.ranged = np.array([isinstance(domain, Range) for domain in domains], bool)[self._groups]
         lengths = [length * math.sqrt(len(domains))] * len(domains)
-        self._centre = np.log([*lengths, 1, 0.5, 0.03])
-        self._spread = np.array([1] * len(domains) + [1, 1, 2])
+        self._centre = np.log([*lengths, 1, 0.25, noise])
+        self._spread = np.array([1.25] * len(domains) + [1, 1, 2])
 
     def features(self, points: Floats) -> Floats:
         """A number is its position, or the middle while inactive. A name is one-hot."""
