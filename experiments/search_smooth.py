@@ -56,7 +56,5 @@ if __name__ == "__main__":
         for count in runs[0]:
             values = [run[count] for run in runs]
             low, median, high = np.quantile(values, [0, 0.5, 1])
-            print(
-                f"{method} {problem} at {count}: median {median:.1e} ({low:.1e} to {high:.1e}), mean {np.mean(values):.1e}"
-            )
+            print(f"{method} {problem} at {count}: median {median:.1e} ({low:.1e} to {high:.1e})")
         print(f"  {(time.process_time() - start) / len(runs):.1f} CPU seconds a run", flush=True)

@@ -18,6 +18,7 @@ from hpsearch.strategies.warm import Lessons
 from hpsearch.values import Config
 
 FAVOURITES = 3  # of an earlier study, tried first
+THRIFT = 0.5  # gain is divided by this power of the seconds
 _FITTED = 100  # the most trials that hyperparameters are fitted to
 _REMEMBERED = 1000  # the latest trials, from which candidates keep their distance
 _RANDOM, _MUTATED, _POLISHED = 64, 96, 64  # candidates of each kind
@@ -64,7 +65,7 @@ class Proposer:
             def rate(points: Floats) -> tuple[Floats, Floats]:
                 points = history.space.snap(points)
                 features = surrogate.features(points)
-                scores = gain(features) - (price(features) if price else 0)
+                scores = gain(features) - (THRIFT * price(features) if price else 0)
                 nearest = gp.squared_distances(features, tried).min(axis=1)
                 return points, np.where(nearest > closest, np.maximum(scores, -1e9), -1e10 * (2 - nearest / closest))
 
@@ -76,7 +77,7 @@ class Proposer:
         return next((config for config in configs if not history.tried(config)), None)
 
     def small_steps(self, standings: Standings, rng: np.random.Generator) -> tuple[int, int]:
-        """How many of the latest 30 trials lie within the gap of an earlier one, and how many of them set a new best."""
+        """How many of the latest 30 trials lie within the gap of an earlier one, and how many of those set a record."""
         ended = np.flatnonzero(~np.isnan(standings.losses[:, -1]))
         bests = np.minimum.accumulate(standings.losses[ended, -1])
         features = self._surrogate.features(self._history.points[ended[-_REMEMBERED:]])

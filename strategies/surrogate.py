@@ -37,7 +37,7 @@ def warped(losses: Floats, offset: float = 0.15, rugged: bool = False) -> Floats
     """Standardised logarithms of the gap to the best loss, which no outlier can flatten.
 
     The gap is in units of the median's, plus `offset`: the larger that is, the closer to linear are the scores.
-    For `rugged` data, normal scores of the ranks are mixed in, and the worse half all score alike.
+    For `rugged` data, normal scores of the ranks are mixed in, and the worse half of the finite losses score alike.
     """
     ordered = np.sort(losses)
     normal = ndtri((ordered.searchsorted(losses) + ordered.searchsorted(losses, "right")) / (2 * len(losses)))
@@ -46,7 +46,7 @@ def warped(losses: Floats, offset: float = 0.15, rugged: bool = False) -> Floats
         return normal
     unit = finite[len(finite) // 2] - finite[0]
     with np.errstate(over="ignore"):
-        gaps = np.minimum((losses / 2 - finite[0]) / unit, 1 if rugged else 1e6)
+        gaps = np.minimum((losses / 2 - finite[0]) / unit, np.where(rugged & (losses < math.inf), 1, 1e6))
     scores = _standardised(np.log((gaps + offset) / (gaps + 130 * offset)))
     return _standardised(scores + np.minimum(normal, 0)) if rugged else scores
 
