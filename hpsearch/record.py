@@ -46,6 +46,9 @@ class Record:
             self.timings = store.timings()  # workers' seconds by phase
             self._epoch_rows, self._job_rows, history.jobs, history.elapsed = store.extent()
 
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} of {len(self.trials):,} trials by {self.settings.strategy}: {self.best}>"
+
     @property
     def trials(self) -> list[Trial]:
         return self.history.trials

@@ -20,5 +20,4 @@ def accuracy(config, seed):
 
 if __name__ == "__main__":
     study = hpsearch.search(accuracy, PARAMETERS, goal="maximize", budget=20, finalists=2)
-    print(f"Best of the search: {study.best.value:.3f}")
-    print(f"On fresh seeds: {study.outcome['value']:.3f}, with {study.outcome['config']}")
+    print(RandomForestClassifier(30, **study.outcome["config"]))

@@ -18,6 +18,7 @@ from hpsearch.runners.progress import progress_display
 from hpsearch.runners.run import run_studies
 from hpsearch.runners.shipping import Cargo
 from hpsearch.runners.stages import ResultCallback
+from hpsearch.status import printable, result_lines
 from hpsearch.study import Study
 from hpsearch.values import Config
 
@@ -64,6 +65,8 @@ def search(
     folder = new_folder() if path is None and objective.makes_models else path
     with Study.from_settings(settings, chooser, folder, warm_start) as study, progress_display(progress) as watch:
         run_studies([study], cargo, run_options, watch, on_result)
+    if progress:
+        print(*map(printable, result_lines(study)), sep="\n")
     if study.path:
         from hpsearch.report.page import write_report
 
