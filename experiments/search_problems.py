@@ -69,7 +69,7 @@ class Training:
         distance = self.distance(x)
         level = 0.1 + 0.6 * distance + self.rugged * (np.sin(self.waves @ x).sum() / 2 + luck.normal()) ** 2 / 2
         slowness = math.exp(2 * (x[3] - 0.5)) * (1 + self.misleading * (1 - distance) ** 2)
-        age = np.arange(1, self.epochs + 1) / slowness
+        age = np.arange(1, self.epochs + 1) * (30 / self.epochs) / slowness
         left = 1 / (1 + age ** (3 if self.misleading else 1))
         values = level + (1 - level) * left + luck.normal(0, self.noise, self.epochs)
         return values, np.full(self.epochs, self.costs ** (x[0] - 0.5))

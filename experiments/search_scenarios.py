@@ -48,7 +48,7 @@ def kinds(seeds):
 
 def workers(seeds):
     problems, alone = [Training(seed, **USUAL, costs=3) for seed in seeds], None
-    for count, budget in [(1, 20), (1, 200), (16, 200), (56, 200)]:
+    for count, budget in [(1, 20), (4, 20), (1, 100), (16, 100), (56, 100)]:
         studies = [search(problem, "auto", budget=budget, workers=count) for problem in problems]
         elapsed = np.array([study.history.elapsed for study in studies])
         busy = np.array([sum(sum(trial.seconds) for trial in study.trials) for study in studies])
@@ -75,10 +75,10 @@ def time(seeds):
     class Blind(Auto):
         thrifty = False
 
-    for costs in (6, 30):
-        problems = [Training(seed, **USUAL, costs=costs) for seed in seeds]
+    for epochs, seconds in [(30, 240), (1, 40)]:
+        problems = [Training(seed, epochs, **USUAL, costs=20) for seed in seeds]
         for name, strategy in [("random", "random"), ("auto, blind to cost", Blind), ("auto", "auto")]:
-            print(f"costs 1:{costs}, {name}: {regrets(problems, strategy, time=240)}")
+            print(f"{epochs} epochs, {name}: {regrets(problems, strategy, time=seconds)}")
 
 
 def warm(seeds):

@@ -18,7 +18,6 @@ from hpsearch.strategies.warm import Lessons
 from hpsearch.values import Config
 
 FAVOURITES = 3  # of an earlier study, tried first
-THRIFT = 0.5  # gain is divided by this power of the seconds
 _FITTED = 100  # the most trials that hyperparameters are fitted to
 _REMEMBERED = 1000  # the latest trials, from which candidates keep their distance
 _RANDOM, _MUTATED, _POLISHED = 64, 96, 64  # candidates of each kind
@@ -65,7 +64,7 @@ class Proposer:
             def rate(points: Floats) -> tuple[Floats, Floats]:
                 points = history.space.snap(points)
                 features = surrogate.features(points)
-                scores = gain(features) - (THRIFT * price(features) if price else 0)
+                scores = gain(features) - (price(features) if price else 0)
                 nearest = gp.squared_distances(features, tried).min(axis=1)
                 return points, np.where(nearest > closest, np.maximum(scores, -1e9), -1e10 * (2 - nearest / closest))
 

@@ -43,13 +43,16 @@ class Asha(Strategy):
         chosen = next((claim for claim in claims if claim.crowding <= 1), min(claims) if used_up else None)
         cost = chosen.until - history.trials[chosen.trial].saved if chosen else first
         ending = _is_ending(history, standings, paused, cost)
+        if ending and _must_wait(history):
+            return None
         if ending and (last := _best_to_finish(history, standings, paused)):
             return last
+        if ending and any(trial.target < history.epochs for trial in history.pending.values()) and not paused.any():
+            return None  # a trial that is about to pause is a better one to finish than a new one
         if chosen:
             return Continue(chosen.trial, chosen.until)
         config = self._new(history, standings, rng)
-        alone = ending and not history.pending
-        return USED_UP if config is None else Start(config, history.epochs if alone else first)
+        return USED_UP if config is None else Start(config, history.epochs if ending else first)
 
     def _prepare(self, history: History) -> Ledger:
         self._spread = covering(history, sobol(history))
@@ -94,6 +97,14 @@ def _is_ending(history: History, standings: Standings, paused: Mask, cost: int) 
         return False
     pace = standings.pace[_by_loss(standings, paused)[0]]
     return history.seconds_left < min(1.25 * pace * (history.epochs + cost), history.time_limit / 2)
+
+
+def _must_wait(history: History) -> bool:
+    """Whether the last of the budget may be needed by a leader that is still on its way to a rung."""
+    leader = history.leader
+    if leader is None or not leader.pending or leader.target == history.epochs:
+        return False
+    return history.epochs_left < 2 * history.epochs - leader.target
 
 
 def _best_to_finish(history: History, standings: Standings, paused: Mask) -> Continue | None:

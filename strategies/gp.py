@@ -68,7 +68,7 @@ def log_likelihood(sample: Sample, hyper: Floats) -> tuple[float, Floats]:
     by_distance = slope * (1 + distance) * decay
     by_feature = (by_distance.sum(axis=1) @ x**2 - np.einsum("ij,ij->j", x, by_distance @ x)) / 3
     by_variance = [np.vdot(slope, local) / 2, np.vdot(slope, broad) / 2, noise * slope.trace() / 2]
-    return value, np.concatenate([np.bincount(sample.groups, by_feature, len(hyper) - 3), by_variance])
+    return float(value), np.concatenate([np.bincount(sample.groups, by_feature, len(hyper) - 3), by_variance])
 
 
 def fit(sample: Sample, centre: Floats, spread: Floats) -> Floats:

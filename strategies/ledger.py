@@ -59,7 +59,7 @@ class Ledger:
             trial, known, losses = history.trials[number], self._known[number], self._losses[number]
             over = latest[number] == index and not trial.pending and trial.state is not State.PAUSED
             curve = [trial.sign * value for value in trial.values[:reached] if not math.isnan(value)]
-            passed = self._marks.searchsorted(len(curve), side="right")
+            passed = int(self._marks.searchsorted(len(curve), side="right"))
             if curve:
                 losses[:passed] = np.minimum.accumulate(curve)[self._marks[:passed] - 1]
                 self._pace[number] = sum(trial.seconds[:reached]) / reached
