@@ -76,7 +76,7 @@ def fit(sample: Sample, centre: Floats, spread: Floats) -> Floats:
 
     def cost(steps: Floats) -> tuple[float, Floats]:
         value, gradient = log_likelihood(sample, centre + spread * steps)
-        return steps @ steps / 2 - value, steps - spread * gradient
+        return float(steps @ steps) / 2 - value, steps - spread * gradient
 
     bounds = [(-7, 7)] * len(centre)
     options = {"maxfun": 15, "ftol": 3e-3}
