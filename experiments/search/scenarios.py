@@ -1,4 +1,4 @@
-"""Simulated searches on made-up learning curves: python experiments/search_scenarios.py SCENARIO [SEEDS]
+"""Simulated searches on made-up learning curves: python experiments/search/scenarios.py SCENARIO [SEEDS]
 
 Scenarios: kinds, workers, unpausable, time, warm, failing. Regret is the mean over seeds, with its standard error:
 0 at the best level that a run can fall to, 1 at a typical run's.
@@ -7,7 +7,7 @@ Scenarios: kinds, workers, unpausable, time, warm, failing. Regret is the mean o
 import sys
 
 import numpy as np
-from search_problems import Training
+from problems import Training
 
 from hpsearch import State
 from hpsearch.runners.replay import replay

@@ -1,4 +1,4 @@
-"""CPU time of one proposal over 20 parameters: python experiments/search_ask.py METHOD TRIALS [ASKS]
+"""CPU time of one proposal over 20 parameters: python experiments/search/ask.py METHOD TRIALS [ASKS]
 
 METHOD is a strategy, or a peer through its own interface: optuna-tpe, optuna-gp (needs torch) or skopt-gp.
 Each is given TRIALS random trials first. The first new trial is left out, since it reads them all in.
@@ -9,7 +9,7 @@ import sys
 import time
 
 import numpy as np
-from search_problems import cube
+from problems import cube
 
 NAMES = list(cube(20))
 

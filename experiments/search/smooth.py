@@ -1,4 +1,4 @@
-"""Regret on smooth functions: python experiments/search_smooth.py bayes|optuna-gp|skopt-gp TRIALS SEEDS [PROBLEM...]
+"""Regret on smooth functions: python experiments/search/smooth.py bayes|optuna-gp|skopt-gp TRIALS SEEDS [PROBLEM...]
 
 Regret is the noiseless value of the trial that looked best. The peers run through their own interfaces with their
 default settings; Optuna's GP sampler needs torch.
@@ -9,7 +9,7 @@ import time
 import warnings
 
 import numpy as np
-from search_problems import SMOOTH, cube
+from problems import SMOOTH, cube
 
 
 def bayes(dimensions, trials, seed, objective):
