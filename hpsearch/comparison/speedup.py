@@ -38,7 +38,7 @@ class Speedup(NamedTuple):
 
 
 def speedup(ours: Sequence[Steps], theirs: Sequence[Steps]) -> Speedup:
-    """At each checkpoint: how much sooner the one that is ahead had the other's mean result.
+    """At each checkpoint: how much sooner the one that is ahead passed the other's mean result.
 
     The ratio is the geometric mean over the checkpoints, and above 1 if ours is the quicker.
     """
@@ -79,7 +79,9 @@ def _log_ratios(means: list[Floats], costs: Floats, columns: np.ndarray) -> Floa
     needed = []
     for losses, own, rival in zip(means, results, results[::-1], strict=True):
         tolerance = -1e-9 * own  # equal means may round apart
-        first = costs[(losses[:, None, :] <= (rival + tolerance)[:, :, None]).argmax(axis=2)]
+        # Whoever is ahead must pass the rival's result. Otherwise a start that both share would count as its gain.
+        bar = np.where(own < rival - tolerance, rival - tolerance, rival + tolerance)
+        first = costs[(losses[:, None, :] <= bar[:, :, None]).argmax(axis=2)]
         # Whoever is behind has spent the whole checkpoint on its result. Otherwise being stuck early would look quick.
         needed.append(np.where(own > rival + tolerance, costs[columns], first))
     return np.log(needed[1] / needed[0]).mean(axis=1)

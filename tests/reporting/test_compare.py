@@ -47,6 +47,12 @@ def test_two_copies_are_called_different_no_more_often_than_the_level_allows(kin
     assert 1 - verdicts.count("cannot tell") / 200 <= 1 - LEVEL
 
 
+def test_a_good_start_that_both_share_is_no_ones_gain():
+    stays = [Steps(np.array([5.0, 100]), np.array([1.0, 1.0]))] * 10
+    gains_late = [Steps(np.array([5.0, 95, 100]), np.array([1.0, 0.99, 0.99]))] * 10
+    assert speedup(gains_late, stays).ratio == pytest.approx(1, abs=0.05)
+
+
 def test_a_known_speedup_is_found():
     draw = np.random.default_rng(0).random
     fast, slow = random_searches(draw, 100, 200, pace=3), random_searches(draw, 100, 200)
