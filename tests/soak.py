@@ -63,8 +63,11 @@ def spent(folder):
     return hpsearch.Study.open(folder).history.spent if (folder / "study.db").exists() else 0
 
 
-def left_behind(mark, patience=30):
-    """The processes that still carry this mark in their environment after a while."""
+def left_behind(mark, patience=90):
+    """The processes that still carry this mark in their environment after a while.
+
+    It can miss one that has renamed itself, as Ray's agents and workers do, since that overwrites the environment.
+    """
     deadline = time.monotonic() + patience
     while True:
         marked = []
