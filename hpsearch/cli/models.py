@@ -2,9 +2,8 @@
 
 import json
 import os
-import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Annotated
 
@@ -14,6 +13,7 @@ from hpsearch.cli.options import Folder
 from hpsearch.cli.status import say
 from hpsearch.errors import InputError
 from hpsearch.status import printable
+from hpsearch.streams import STDERR, STDOUT, redirected
 
 
 def predict(
@@ -95,18 +95,6 @@ def _show_table(heads: tuple[str, ...], rows: Sequence[Sequence[str]]) -> None:
     Console(markup=False, emoji=False).print(table)
 
 
-@contextmanager
-def _quiet() -> Iterator[None]:
+def _quiet() -> AbstractContextManager[None]:
     """TensorFlow and the converters write to the terminal from native code, whatever their log level."""
-    streams = {descriptor: os.dup(descriptor) for descriptor in (1, 2)}
-    with Path(os.devnull).open("w") as nowhere:
-        try:
-            for descriptor in streams:
-                os.dup2(nowhere.fileno(), descriptor)
-            yield
-        finally:
-            sys.stdout.flush()
-            sys.stderr.flush()
-            for descriptor, original in streams.items():
-                os.dup2(original, descriptor)
-                os.close(original)
+    return redirected(os.devnull, STDOUT, STDERR)

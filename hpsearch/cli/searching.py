@@ -11,7 +11,7 @@ from hpsearch.cli import options as o
 from hpsearch.cli.status import ending_line, failure_lines, say
 from hpsearch.errors import InputError, SearchError
 from hpsearch.opening import new_folder
-from hpsearch.status import counted, result_lines, span
+from hpsearch.status import counted, result_lines, span, status_of
 from hpsearch.store import FILE
 from hpsearch.strategies import NAMES
 
@@ -91,7 +91,8 @@ def _carry_out(plan: "Plan", folder: Path, began: float) -> None:
 
     write_report([study], folder / "report.html")
     files = [name for name in ("report.html", "best.keras", "best.yaml") if (folder / name).exists()]
-    say("", ending_line(study), *failure_lines(study, tracebacks=False), *result_lines(study))
+    facts = status_of(study)
+    say("", ending_line(facts), *failure_lines(facts, tracebacks=False), *result_lines(study))
     say(f"Files: {', '.join(str(folder / name) for name in files)}")
 
 

@@ -2,13 +2,12 @@
 
 import json
 import textwrap
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from hpsearch.cli.options import Folder
 from hpsearch.history import State
-from hpsearch.record import Record
 from hpsearch.status import counted, printable, result_lines, searched_settings, span, status_of
 from hpsearch.study import Study
 
@@ -24,7 +23,7 @@ def status(folder: Folder, as_json: Annotated[bool, typer.Option("--json", help=
         return
     limits = [record.settings.budget, record.settings.time and span(record.settings.time)]
     budget = " or ".join(str(limit) for limit in limits if limit)
-    say(f"{folder}: {facts['state']}; strategy {facts['strategy']}, budget {budget}", ending_line(record))
+    say(f"{folder}: {facts['state']}; strategy {facts['strategy']}, budget {budget}", ending_line(facts))
     for trial in record.history.pending.values():
         if trial.state is State.RUNNING:
             settings = searched_settings(record, trial.config)
@@ -33,20 +32,19 @@ def status(folder: Folder, as_json: Annotated[bool, typer.Option("--json", help=
     if total := sum(facts["worker_seconds"].values()):
         shares = (f"{phase} {seconds / total:.0%}" for phase, seconds in facts["worker_seconds"].items())
         say(f"Workers' time: {', '.join(shares)}")
-    say(*failure_lines(record, tracebacks=True))
+    say(*failure_lines(facts, tracebacks=True))
 
 
-def ending_line(record: Record) -> str:
-    facts = status_of(record)
+def ending_line(facts: dict[str, Any]) -> str:
     states = ", ".join(f"{count:,} {state}" for state, count in facts["states"].items() if count)
     line = counted(facts["trials"], "trial") + (f" ({states})" if states else "")
     if facts["epochs"] > 1:
         line += f", {counted(facts['epochs_spent'], 'epoch')}"
-    return f"{line} in {span(facts['seconds'])}" + (f": {record.stop_reason}" if record.stop_reason else "")
+    return f"{line} in {span(facts['seconds'])}" + (f": {facts['stop_reason']}" if facts["stop_reason"] else "")
 
 
-def failure_lines(record: Record, tracebacks: bool) -> list[str]:
-    failures, lines = status_of(record)["failures"], []
+def failure_lines(facts: dict[str, Any], tracebacks: bool) -> list[str]:
+    failures, lines = facts["failures"], []
     for failure in failures[:_SHOWN_CAUSES]:
         first, *others = failure["trials"]
         lines.append(f"Trial {first}{f' and {len(others):,} more' if others else ''} failed: {failure['cause']}")
