@@ -6,14 +6,14 @@
 """
 
 import argparse
+import ctypes
 import os
 import random
 import subprocess
 import sys
 import tempfile
 import time
-import uuid
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -21,6 +21,7 @@ import psutil
 import hpsearch
 from hpsearch.strategies import NAMES
 
+PR_SET_CHILD_SUBREAPER = 36
 EPOCHS = 9
 STUDY = f"""
 objective: {Path(__file__).resolve()}:train
@@ -63,21 +64,31 @@ def spent(folder):
     return hpsearch.Study.open(folder).history.spent if (folder / "study.db").exists() else 0
 
 
-def left_behind(mark, patience=90):
-    """The processes that still carry this mark in their environment after a while.
+@contextmanager
+def leaving_no_process(patience=10):
+    """Fails if a process that was started in the block, or any descendant of one, outlasts it by `patience` seconds.
 
-    It can miss one that has renamed itself, as Ray's agents and workers do, since that overwrites the environment.
+    Linux hands this process the orphans meanwhile, so none can hide by changing its name, group or session.
     """
-    deadline = time.monotonic() + patience
-    while True:
-        marked = []
-        for process in psutil.process_iter():
-            with suppress(psutil.Error):
-                if process.environ().get("SOAK_MARK") == mark:
-                    marked.append(process)
-        if not marked or time.monotonic() > deadline:
-            return marked
-        time.sleep(0.1)
+    me, prctl = psutil.Process(), ctypes.CDLL(None).prctl
+    earlier = set(me.children(recursive=True))
+
+    def remaining():
+        return [process for process in me.children(recursive=True) if process not in earlier]
+
+    assert prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == 0
+    try:
+        yield
+        deadline = time.monotonic() + patience
+        while alive := remaining():
+            assert time.monotonic() < deadline, f"processes were left behind: {alive}"
+            psutil.wait_procs(alive, timeout=0.1)
+    finally:
+        for process in remaining():
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+        psutil.wait_procs(remaining(), timeout=patience)
+        prctl(PR_SET_CHILD_SUBREAPER, 0, 0, 0, 0)
 
 
 def soak(strategy, rounds, folder, seed=0, with_ray=True):
@@ -93,9 +104,9 @@ def soak(strategy, rounds, folder, seed=0, with_ray=True):
         return subprocess.Popen(command, stdout=subprocess.DEVNULL, env=os.environ | variables)
 
     for _ in range(rounds):
-        mark, before = uuid.uuid4().hex, spent(broken)
-        with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as scratch:
-            driver = go_on(SOAK_MARK=mark, SOAK_PAUSE="0.01", RAY_TMPDIR=scratch, TMPDIR=scratch)
+        before = spent(broken)
+        with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as scratch, leaving_no_process():
+            driver = go_on(SOAK_PAUSE="0.01", RAY_TMPDIR=scratch, TMPDIR=scratch)
             if chance.random() < 0.2:
                 time.sleep(chance.uniform(0, 4 if with_ray else 0.5))
             else:
@@ -108,9 +119,9 @@ def soak(strategy, rounds, folder, seed=0, with_ray=True):
             kills += driver.wait() < 0
             assert driver.returncode <= 0, "the search failed"
             assert spent(broken) >= told, "a reported epoch was lost"
-            assert not (alive := left_behind(mark)), f"processes were left behind: {alive}"
 
-    assert go_on().wait() == go_on(whole).wait() == 0
+    with leaving_no_process():
+        assert go_on().wait() == go_on(whole).wait() == 0
     ours, theirs = hpsearch.Study.open(broken), hpsearch.Study.open(whole)
     assert [row[:4] for row in ours.epoch_rows()] == [row[:4] for row in theirs.epoch_rows()], "the epochs differ"
     assert [trial.config for trial in ours.trials] == [trial.config for trial in theirs.trials], "the trials differ"

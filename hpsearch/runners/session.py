@@ -15,6 +15,8 @@ from unittest.mock import patch
 
 from hpsearch.errors import InputError
 from hpsearch.runners.sizing import Node
+from hpsearch.runners.warden import warded
+from hpsearch.streams import STDERR, redirected
 from hpsearch.studyfile import read_yaml
 
 _ALWAYS = {
@@ -34,7 +36,7 @@ _PRIVATE = {
 def ray_session(address: str | None, log: Path) -> Iterator[bool]:
     """Yields whether Ray is private to this run. One that the program has started already is used as it is."""
     import ray
-    from ray._private import ray_constants
+    from ray._private import ray_constants, services
 
     with ExitStack() as stack:
         log.parent.mkdir(exist_ok=True)
@@ -55,11 +57,13 @@ def ray_session(address: str | None, log: Path) -> Iterator[bool]:
             # Not TMPDIR, whose path may be too long for the sockets that Ray makes in here.
             parent = os.environ.get("RAY_TMPDIR", "/tmp")
             scratch = stack.enter_context(tempfile.TemporaryDirectory("", "hps", parent, ignore_cleanup_errors=True))
-            with _errors_to(log):
+            if sys.platform == "linux":  # elsewhere Ray starts a reaper of its own
+                stack.enter_context(patch.object(services, "ConsolePopen", stack.enter_context(warded(scratch))))
+            with redirected(log, STDERR):
                 variables = {"PYTHONUSERBASE": site.getuserbase(), "HOME": _quiet_home(Path(scratch))}
             settings = {"address": "local", "_temp_dir": scratch}
         stack.callback(_shut_down, log)
-        with environment(variables), _errors_to(log):
+        with environment(variables), redirected(log, STDERR):  # Ray's compiled parts write there
             try:
                 ray.init(**settings, include_dashboard=False, log_to_driver=False)
             except (ConnectionError, ray.exceptions.AuthenticationError) as error:
@@ -132,7 +136,7 @@ def _check_reachable(address: str) -> None:
 def _shut_down(log: Path) -> None:
     import ray
 
-    with _errors_to(log):
+    with redirected(log, STDERR):
         ray.shutdown()
 
 
@@ -151,17 +155,3 @@ def _logging_to(log: Path) -> Iterator[None]:
         finally:
             with suppress(OSError):
                 handler.close()
-
-
-@contextmanager
-def _errors_to(log: Path) -> Iterator[None]:
-    """Ray's compiled parts write straight to standard error."""
-    sys.stderr.flush()
-    saved = os.dup(2)
-    try:
-        with log.open("ab") as file:
-            os.dup2(file.fileno(), 2)
-        yield
-    finally:
-        os.dup2(saved, 2)
-        os.close(saved)

@@ -8,10 +8,12 @@ import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 import time
-import uuid
+from contextlib import suppress
 from pathlib import Path
 
+import psutil
 import pytest
 
 from hpsearch import Study
@@ -21,19 +23,71 @@ soak = runpy.run_path(str(Path(__file__).parents[1] / "soak.py"))
 HPSEARCH = str(Path(sys.executable).with_name("hpsearch"))
 
 
+@pytest.fixture
+def no_process_left():
+    with soak["leaving_no_process"]():
+        yield
+
+
 @pytest.mark.parametrize(("strategy", "with_ray"), [("auto", True), *((name, False) for name in NAMES)])
 def test_a_killed_driver_resumes_to_the_result_of_an_unbroken_run(tmp_path, strategy, with_ray):
     assert soak["soak"](strategy, 2, tmp_path, with_ray=with_ray) == 2
 
 
+def test_the_check_for_processes_sees_an_orphan_with_its_own_session_and_environment():
+    with pytest.raises(AssertionError, match="left behind.*sleep"), soak["leaving_no_process"](patience=0.5):
+        subprocess.run(["sh", "-c", "env -i sleep 60 &"], start_new_session=True, check=True)
+
+
+@pytest.mark.parametrize(
+    ("moment", "number"),
+    [
+        ("gcs_server", signal.SIGKILL),
+        ("dashboard/agent.py", signal.SIGKILL),
+        ("dashboard/agent.py", signal.SIGTERM),
+        ("default_worker.py", signal.SIGKILL),
+        ("sleep 600", signal.SIGKILL),
+    ],
+    ids=["ray starts", "agents start", "sigterm as agents start", "a worker starts", "an objective's grandchild"],
+)
+def test_a_killed_driver_leaves_no_process_and_no_folder_of_rays_and_spares_its_group(tmp_path, moment, number):
+    (tmp_path / "train.py").write_text("import os\ndef run(config):\n    return os.system('sleep 600; true')\n")
+    (tmp_path / "study.yaml").write_text("{objective: train.py:run, goal: minimize, parameters: {x: [1, 2]}}")
+    with (
+        tempfile.TemporaryDirectory(dir="/tmp") as scratch,
+        subprocess.Popen(["cat"], stdin=subprocess.PIPE, process_group=0) as neighbour,
+    ):
+        with soak["leaving_no_process"]():
+            driver = psutil.Popen(
+                [HPSEARCH, "run", "study.yaml", "--workers", "1"],
+                cwd=tmp_path,
+                env=os.environ | {"RAY_TMPDIR": scratch, "TMPDIR": str(tmp_path)},
+                process_group=neighbour.pid,
+            )
+            while not has_started(driver, moment):
+                assert driver.poll() is None
+                time.sleep(0.1)
+            assert any(Path(scratch).iterdir())
+            driver.send_signal(number)
+            assert driver.wait(60) == (130 if number == signal.SIGTERM else -number)
+        assert not any(Path(scratch).iterdir())
+        assert neighbour.poll() is None
+
+
+def has_started(driver, words):
+    """The raylet's own arguments hold the commands of all that it starts, so only a command's first words count."""
+    with suppress(psutil.NoSuchProcess):
+        return any(words in " ".join(process.cmdline()[:3]) for process in driver.children(recursive=True))
+
+
+@pytest.mark.usefixtures("no_process_left")
 @pytest.mark.parametrize("signals", [[signal.SIGINT, signal.SIGINT], [signal.SIGTERM]], ids=["ctrl-c twice", "sigterm"])
 def test_a_live_study_is_read_refused_to_a_second_writer_and_interrupted(cli, tmp_path, signals):
     (tmp_path / "study.yaml").write_text(soak["STUDY"] + "budget: 1000\n")
-    mark = uuid.uuid4().hex
     driver = subprocess.Popen(
         [HPSEARCH, "run", "study.yaml", "--out", "my study"],
         cwd=tmp_path,
-        env=os.environ | {"SOAK_MARK": mark, "SOAK_PAUSE": "0.1"},
+        env=os.environ | {"SOAK_PAUSE": "0.1"},
         stdout=subprocess.DEVNULL,
         stderr=subprocess.PIPE,
         text=True,
@@ -54,7 +108,6 @@ def test_a_live_study_is_read_refused_to_a_second_writer_and_interrupted(cli, tm
         words = driver.communicate(timeout=60)[1]
     assert (driver.returncode, words.count("\n")) == (130, 1), words
     assert words.endswith("hpsearch resume 'my study'\n")
-    assert not soak["left_behind"](mark)
     assert json.loads(cli("status", "my study", "--json").stdout)["state"] == "interrupted"
 
 
