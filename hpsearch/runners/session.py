@@ -30,13 +30,15 @@ _PRIVATE = {
     "RAY_enable_worker_prestart": "0",  # Tune never uses the processes that Ray would start ahead
     "RAY_prestart_worker_first_driver": "0",
 }
+# The autoscaler, the relay of output and the dashboard, which `ray.init` cannot switch off: each imports Ray anew.
+_UNUSED_SERVICES = ("start_monitor", "start_log_monitor", "start_api_server")
 
 
 @contextmanager
 def ray_session(address: str | None, log: Path) -> Iterator[bool]:
     """Yields whether Ray is private to this run. One that the program has started already is used as it is."""
     import ray
-    from ray._private import ray_constants, services
+    from ray._private import ray_constants
 
     with ExitStack() as stack:
         log.parent.mkdir(exist_ok=True)
@@ -52,13 +54,7 @@ def ray_session(address: str | None, log: Path) -> Iterator[bool]:
             _check_reachable(address)
             settings, variables = {"address": address}, {}
         else:
-            stack.enter_context(patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
-            stack.enter_context(environment(_PRIVATE))
-            # Not TMPDIR, whose path may be too long for the sockets that Ray makes in here.
-            parent = os.environ.get("RAY_TMPDIR", "/tmp")
-            scratch = stack.enter_context(tempfile.TemporaryDirectory("", "hps", parent, ignore_cleanup_errors=True))
-            if sys.platform == "linux":  # elsewhere Ray starts a reaper of its own
-                stack.enter_context(patch.object(services, "ConsolePopen", stack.enter_context(warded(scratch))))
+            scratch = stack.enter_context(_private_setup())
             with redirected(log, STDERR):
                 variables = {"PYTHONUSERBASE": site.getuserbase(), "HOME": _quiet_home(Path(scratch))}
             settings = {"address": "local", "_temp_dir": scratch}
@@ -104,6 +100,24 @@ def environment(variables: dict[str, str]) -> Iterator[None]:
                 os.environ.pop(name, None)
             else:
                 os.environ[name] = value
+
+
+@contextmanager
+def _private_setup() -> Iterator[str]:
+    """Yields the folder for a Ray that stays on loopback, starts only what a search uses, and ends with the driver."""
+    from ray._private import node, ray_constants, services
+
+    with ExitStack() as stack:
+        stack.enter_context(patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
+        stack.enter_context(environment(_PRIVATE))
+        for start in _UNUSED_SERVICES:
+            stack.enter_context(patch.object(node.Node, start))
+        # Not TMPDIR, whose path may be too long for the sockets that Ray makes in here.
+        parent = os.environ.get("RAY_TMPDIR", "/tmp")
+        scratch = stack.enter_context(tempfile.TemporaryDirectory("", "hps", parent, ignore_cleanup_errors=True))
+        if sys.platform == "linux":  # elsewhere Ray starts a reaper of its own
+            stack.enter_context(patch.object(services, "ConsolePopen", stack.enter_context(warded(scratch))))
+        yield scratch
 
 
 def _quiet_home(scratch: Path) -> str:

@@ -35,7 +35,7 @@ def test_a_killed_driver_resumes_to_the_result_of_an_unbroken_run(tmp_path, stra
 
 
 def test_the_check_for_processes_sees_an_orphan_with_its_own_session_and_environment():
-    with pytest.raises(AssertionError, match="left behind.*sleep"), soak["leaving_no_process"](patience=0.5):
+    with pytest.raises(AssertionError, match=r"left behind.*sleep"), soak["leaving_no_process"](patience=0.5):
         subprocess.run(["sh", "-c", "env -i sleep 60 &"], start_new_session=True, check=True)
 
 
