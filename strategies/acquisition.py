@@ -13,7 +13,7 @@ from hpsearch.history import History
 from hpsearch.strategies import gp
 from hpsearch.strategies.ledger import Ledger, Standings
 from hpsearch.strategies.sampling import Untried
-from hpsearch.strategies.surrogate import Evidence, Surrogate
+from hpsearch.strategies.surrogate import Evidence, Prior, Surrogate
 from hpsearch.strategies.warm import Lessons
 from hpsearch.values import Config
 
@@ -30,10 +30,10 @@ _threads = ThreadpoolController()
 @dataclass(frozen=True)
 class Model:
     read: Callable[[Standings, Floats], Evidence]  # from standings and the trials' points
-    length: float  # the expected length scale, as a share of the space's diagonal
-    noise: float  # the expected variance of the noise, as a share of the scores'
+    prior: Prior
     gap: float  # a candidate keeps this share of a random point's usual distance from the trials
     rounds: int  # of local search around the best candidates
+    step: float = 0.25  # the standard deviation of a mutation, as a share of the range
     trials: int = 200  # the most that it holds
     growth: float = 1.1  # it is refitted whenever the results have grown by this factor
 
@@ -41,7 +41,7 @@ class Model:
 class Proposer:
     def __init__(self, history: History, ledger: Ledger, model: Model, earlier: Evidence | None) -> None:
         self._history, self._ledger, self._model = history, ledger, model
-        self._surrogate = Surrogate(history.space, model.length, model.noise)
+        self._surrogate = Surrogate(history.space, model.prior)
         self.has_ranges = self._surrogate.ranged.any()
         self._fitted, self._hyper = 0, np.empty(0)
         self._lessons = Lessons(history, self._surrogate, earlier) if earlier and len(earlier) > 1 else None
@@ -64,7 +64,7 @@ class Proposer:
             def rate(points: Floats) -> tuple[Floats, Floats]:
                 points = history.space.snap(points)
                 features = surrogate.features(points)
-                scores = gain(features) - (price(features) if price else 0)
+                scores = gain(features) - (price(features) / 2 if price else 0)
                 nearest = gp.squared_distances(features, tried).min(axis=1)
                 return points, np.where(nearest > closest, np.maximum(scores, -1e9), -1e10 * (2 - nearest / closest))
 
@@ -94,7 +94,10 @@ class Proposer:
         return self._model.gap**2 * np.sort(nearest)[len(drawn) // 2]
 
     def _price(self, standings: Standings) -> Score | None:
-        """A ridge regression of the logarithm of an epoch's seconds."""
+        """A ridge regression of the logarithm of an epoch's seconds.
+
+        It counts half, because the scores of early epochs understate what costly networks gain in the end.
+        """
         if not len(timed := np.flatnonzero(standings.pace > 0)[-_REMEMBERED:]):
             return None
         basis = self._surrogate.basis(self._surrogate.features(self._history.points[timed]))
@@ -146,7 +149,7 @@ class Proposer:
         points = starts[rng.integers(len(starts), size=count)]
         fresh, draws = rng.random((2, *points.shape))
         points = np.where(np.isnan(points), fresh, points)
-        radius = 0.25 * (1 if self._model.gap else 1e-3 ** (rng.random((count, 1)) ** 2))
+        radius = self._model.step * (1 if self._model.gap else 1e-3 ** (rng.random((count, 1)) ** 2))
         moved = points + rng.standard_normal(points.shape) * np.maximum(radius, 0.8 / sizes)
         if self._model.gap:  # clipping would pile the candidates up on the ends of a range
             moved = np.where(sizes < 30, moved, 1 - np.abs(1 - np.abs(moved)))

@@ -33,7 +33,7 @@ class Asha(Strategy):
         standings = self._ledger.standings()
         paused = standings.going.copy()
         paused[list(history.pending)] = False
-        first, claims = self._claims(history, standings, paused)
+        claims = self._claims(history, standings, paused)
         if not history.pausable:  # the trial that has just paused goes on for free now, or never
             claims.sort(key=lambda claim: not history.trials[claim.trial].saved)
         used_up = self._spread.first(history) is None
@@ -41,7 +41,7 @@ class Asha(Strategy):
             return _best_to_finish(history, standings, paused) or USED_UP
 
         chosen = next((claim for claim in claims if claim.crowding <= 1), min(claims) if used_up else None)
-        cost = chosen.until - history.trials[chosen.trial].saved if chosen else first
+        cost = chosen.until - history.trials[chosen.trial].saved if chosen else 1
         ending = _is_ending(history, standings, paused, cost)
         if ending and _must_wait(history):
             return None
@@ -52,18 +52,17 @@ class Asha(Strategy):
         if chosen:
             return Continue(chosen.trial, chosen.until)
         config = self._new(history, standings, rng)
-        return USED_UP if config is None else Start(config, history.epochs if ending else first)
+        return USED_UP if config is None else Start(config, history.epochs if ending else 1)
 
     def _prepare(self, history: History) -> Ledger:
         self._spread = covering(history, sobol(history))
         powers = [3**power for power in range(history.epochs.bit_length()) if 1.5 * 3**power <= history.epochs]
         return Ledger(history, [*powers, history.epochs])
 
-    def _claims(self, history: History, standings: Standings, paused: Mask) -> tuple[int, list[Claim]]:
-        """The epoch that a new trial is trained to, and the paused trials that are next in line, by priority."""
-        rungs = standings.marks.tolist()
-        losses = standings.at(rungs)
-        return rungs[0], best_waiting(losses, paused, rungs, reached(losses) / 3)
+    def _claims(self, history: History, standings: Standings, paused: Mask) -> list[Claim]:
+        """The paused trials that are next in line, by priority."""
+        losses = standings.at_rungs()
+        return best_waiting(losses, paused, standings.rungs.tolist(), reached(losses) / 3)
 
     def _new(self, history: History, standings: Standings, rng: np.random.Generator) -> Config | None:
         return self._spread.first(history)

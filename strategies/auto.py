@@ -1,22 +1,25 @@
-"""Successive halving whose rungs follow the learning curves, with new trials chosen by a Gaussian process."""
+"""Successive halving whose shares follow the learning curves, with new trials chosen by a Gaussian process."""
 
-from typing import Any
+import math
 
 import numpy as np
 
+from hpsearch.domains import Floats
 from hpsearch.history import History
 from hpsearch.strategies import scoring
 from hpsearch.strategies.acquisition import Model, Proposer
 from hpsearch.strategies.asha import Asha, Claim, Mask, best_waiting, reached
 from hpsearch.strategies.base import Proposal
 from hpsearch.strategies.bayes import Bayes
+from hpsearch.strategies.ladder import STARTS, Ladder, is_unguided, rungs
 from hpsearch.strategies.ledger import Ledger, Standings
+from hpsearch.strategies.surrogate import Prior
 from hpsearch.values import Config
 
-MODEL = Model(scoring.early_scores, length=0.35, noise=0.03, gap=0.75, rounds=1, trials=80, growth=1.3)
-STARTS = 8  # results needed before the model is asked, or any trial promoted
-SHARES = (0.45, 0.11)  # promoted from a rung that shows none of the progress, and from one that shows all
-UNGUIDED = 6  # one new trial in this many ignores the model, in case early epochs have misled it
+# Early epochs are a rough guide, so the model only looks near good trials, and keeps new ones well apart.
+PRIOR = Prior(length=0.2, noise=0.015, trend=0.08, mean=1.2, leeway=0.8)
+MODEL = Model(scoring.early_scores, PRIOR, gap=0.83, rounds=1, step=0.4, trials=80, growth=1.3)
+BROAD = 0.7  # the share that goes on where selecting is not to be trusted, or new trials have little left to find
 
 
 class Auto(Asha):
@@ -30,32 +33,36 @@ class Auto(Asha):
 
     def _prepare(self, history: History) -> Ledger:
         super()._prepare(history)
-        ledger = Ledger(history, scoring.marks(history.epochs))
+        ledger = Ledger(history, rungs(history.epochs))
         self._proposer = Proposer(history, ledger, MODEL, scoring.earlier_scores(history))
+        domains = [parameter.domain for parameter in history.space.free]
+        self._log_cells = sum(math.log(min(domain.size, 4) if domain.ordered else domain.size) for domain in domains)
         return ledger
 
-    def _claims(self, history: History, standings: Standings, paused: Mask) -> tuple[int, list[Claim]]:
-        ladder = scoring.ladder(standings)
-        rungs, losses = ladder.rungs, standings.at(ladder.rungs)
-        counts = reached(losses)
-        shares = SHARES[0] + (SHARES[1] - SHARES[0]) * ladder.progress
-        # In a crowded rung, an ever smaller share has a chance to win.
-        places = np.maximum(0.5 + shares * counts * np.maximum(counts / STARTS, 1) ** -0.3, 1)
+    def _claims(self, history: History, standings: Standings, paused: Mask) -> list[Claim]:
+        ladder, epochs = Ladder(standings), standings.rungs
+        places = np.maximum(self._shares(ladder, len(paused)) * reached(ladder.losses)[:-1], 1)
         # A long training waits until it is a fair part of the search: the longer, the more one epoch tells.
-        allowed = history.spent + np.array(rungs[:-1]) >= 1.25 * (1 + ladder.first_epoch**2) * np.array(rungs[1:])
-        allowed &= len(history.results) >= STARTS and counts[0] >= STARTS / 2
-        claims = best_waiting(losses, paused, rungs, places[:-1] * allowed)
+        due = (1.5 + 1.75 * ladder.progress[0] ** 2) * np.sqrt(epochs[1:] * history.epochs)
+        started = len(history.results) >= STARTS
+        allowed = started & (history.spent + epochs[:-1] >= due)
+        ranked = np.where(np.append(ladder.void, False) & np.isfinite(ladder.losses), 0, ladder.forecasts)
+        claims = best_waiting(ranked, paused, epochs.tolist(), places * allowed)
 
         # Unguided trials also race among themselves, or a crowd of fast starters would hide every slow one.
-        others = np.where(_unguided(np.arange(len(losses)))[:, None], losses, np.nan)
-        return rungs[0], claims + best_waiting(others, paused, rungs[:2], SHARES[0] * reached(others) * allowed[0])
+        others = np.where(is_unguided(np.arange(len(paused)))[:, None], ladder.losses, np.nan)
+        return claims + best_waiting(others, paused, epochs[:2].tolist(), BROAD * reached(others) * started)
+
+    def _shares(self, ladder: Ladder, trials: int) -> Floats:
+        """A rung promotes fewer the more it shows, the later it lies, and the better it has foretold the next."""
+        progress = ladder.progress[:-1]
+        shares = 3**-progress * 4 ** -np.minimum(ladder.agreement, progress) / np.cbrt(ladder.rungs[:-1])
+        # Once the space is covered, another trial is a near-copy, and the epochs are better spent on going on.
+        crowding = math.exp(math.log(trials + 1) - self._log_cells)
+        return np.where(ladder.void, 1, np.clip(shares * crowding**1.5, shares, np.maximum(shares, BROAD)))
 
     def _new(self, history: History, standings: Standings, rng: np.random.Generator) -> Config | None:
         config = self._proposer.favourites.first(history)
-        if config is None and not _unguided(len(history.trials)):
-            config = self._proposer.propose(standings, rng, STARTS, self.thrifty)
+        if config is None and not is_unguided(len(history.trials)):
+            config = self._proposer.propose(standings, rng, STARTS // 2, self.thrifty)
         return self._spread.first(history) if config is None else config
-
-
-def _unguided(numbers: Any) -> Any:
-    return (numbers < STARTS) | (numbers % UNGUIDED == 0)

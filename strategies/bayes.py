@@ -10,9 +10,10 @@ from hpsearch.strategies.base import Proposal, Start, Strategy
 from hpsearch.strategies.ledger import Ledger, Standings
 from hpsearch.strategies.sampling import USED_UP, covering, sobol
 from hpsearch.strategies.scoring import earlier_scores, final_scores
+from hpsearch.strategies.surrogate import Prior
 
-SURVEY = Model(final_scores, length=0.6, noise=0.03, gap=0.9, rounds=2)
-REFINE = Model(partial(final_scores, offset=5), length=0.25, noise=2e-4, gap=0, rounds=5)
+SURVEY = Model(final_scores, Prior(length=0.6, noise=0.03), gap=0.9, rounds=2)
+REFINE = Model(partial(final_scores, offset=5), Prior(length=0.25, noise=2e-4), gap=0, rounds=5)
 STARTS = 6  # results needed before a model is asked
 LEAST_REFINING = 0.15  # of the proposals
 

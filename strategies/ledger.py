@@ -17,25 +17,25 @@ _NEVER = np.iinfo(np.intp).max
 class Standings:
     """A row for each trial. Only jobs that have ended count."""
 
-    marks: NDArray[np.intp]  # some epochs, the last among them
-    losses: Floats  # [trial, mark]: the best loss up to that epoch; NaN if unknown, infinite once it broke down
+    rungs: NDArray[np.intp]  # some epochs, the last among them
+    losses: Floats  # [trial, rung]: the best loss up to that epoch; NaN if unknown, infinite once it broke down
     going: NDArray[np.bool_]  # it has results and could be trained further
     pace: Floats  # seconds an epoch
 
-    def at(self, rungs: Sequence[int]) -> Floats:
+    def at_rungs(self) -> Floats:
         """[trial, rung]. A trial that broke down counts at one rung only: the first that it missed."""
-        losses = self.losses[:, self.marks.searchsorted(rungs)]
-        losses[:, 1:][losses[:, :-1] == math.inf] = math.nan
+        losses = self.losses.copy()
+        losses[:, 1:][self.losses[:, :-1] == math.inf] = math.nan
         return losses
 
 
 class Ledger:
-    def __init__(self, history: History, marks: Sequence[int]) -> None:
+    def __init__(self, history: History, rungs: Sequence[int]) -> None:
         self._history = history
-        self._marks = np.array(marks)
+        self._rungs = np.array(rungs)
         self._read = 0
-        self._losses = np.empty((0, len(marks)))
-        self._known = np.empty((0, len(marks) + 2), np.intp)  # the result that gave each mark, its first and its last
+        self._losses = np.empty((0, len(rungs)))
+        self._known = np.empty((0, len(rungs) + 2), np.intp)  # the result that gave each rung, its first and its last
         self._pace = np.empty(0)
 
     def standings(self, results: int | None = None) -> Standings:
@@ -44,14 +44,14 @@ class Ledger:
         count = len(self._history.trials)
         known = self._known[:count] < (self._read if results is None else results)
         losses = np.where(known[:, :-2], self._losses[:count], math.nan)
-        return Standings(self._marks, losses, known[:, -2] & ~known[:, -1], self._pace[:count])
+        return Standings(self._rungs, losses, known[:, -2] & ~known[:, -1], self._pace[:count])
 
     def _update(self) -> None:
         history = self._history
         if (missing := len(history.trials) - len(self._pace)) > 0:
             more = missing + len(self._pace)
-            self._losses = np.vstack([self._losses, np.zeros((more, len(self._marks)))])
-            self._known = np.vstack([self._known, np.full((more, len(self._marks) + 2), _NEVER)])
+            self._losses = np.vstack([self._losses, np.zeros((more, len(self._rungs)))])
+            self._known = np.vstack([self._known, np.full((more, len(self._rungs) + 2), _NEVER)])
             self._pace = np.concatenate([self._pace, np.full(more, math.nan)])
         news = list(enumerate(history.results[self._read :], self._read))
         latest = {number: index for index, (number, _) in news}
@@ -59,9 +59,9 @@ class Ledger:
             trial, known, losses = history.trials[number], self._known[number], self._losses[number]
             over = latest[number] == index and not trial.pending and trial.state is not State.PAUSED
             curve = [trial.sign * value for value in trial.values[:reached] if not math.isnan(value)]
-            passed = int(self._marks.searchsorted(len(curve), side="right"))
+            passed = int(self._rungs.searchsorted(len(curve), side="right"))
             if curve:
-                losses[:passed] = np.minimum.accumulate(curve)[self._marks[:passed] - 1]
+                losses[:passed] = np.minimum.accumulate(curve)[self._rungs[:passed] - 1]
                 self._pace[number] = sum(trial.seconds[:reached]) / reached
             if over:
                 losses[passed:] = trial.loss if trial.state is State.FINISHED else math.inf

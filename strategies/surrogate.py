@@ -10,7 +10,16 @@ from hpsearch.domains import Floats, Range
 from hpsearch.space import Space
 from hpsearch.strategies import gp
 
-PRIOR_MEAN = 0.5  # in standard deviations: the unknown is expected to be worse than the average tried
+
+@dataclass(frozen=True)
+class Prior:
+    """What is expected before any result. Variances are shares of the scores'."""
+
+    length: float  # the length scale, as a share of the space's diagonal
+    noise: float  # its variance
+    trend: float = 0.25  # its variance
+    mean: float = 0.5  # in standard deviations: the unknown is expected to be worse than the average tried
+    leeway: float = 1.25  # the standard deviation of a length scale's logarithm
 
 
 @dataclass(frozen=True)
@@ -33,31 +42,32 @@ class Evidence:
         return Evidence(self.points[order], self.scores[order], self.doubt[order])
 
 
-def warped(losses: Floats, offset: float = 0.15, rugged: bool = False) -> Floats:
+def warped(losses: Floats, offset: float) -> Floats:
     """Standardised logarithms of the gap to the best loss, which no outlier can flatten.
 
     The gap is in units of the median's, plus `offset`: the larger that is, the closer to linear are the scores.
-    For `rugged` data, normal scores of the ranks are mixed in, and the worse half of the finite losses score alike.
     """
-    ordered = np.sort(losses)
-    normal = ndtri((ordered.searchsorted(losses) + ordered.searchsorted(losses, "right")) / (2 * len(losses)))
-    finite = ordered[: ordered.searchsorted(math.inf)] / 2  # halved, so that no difference overflows
+    finite = np.sort(losses[losses < math.inf]) / 2  # halved, so that no difference overflows
     if not len(finite) or finite[0] == finite[len(finite) // 2]:
-        return normal
-    unit = finite[len(finite) // 2] - finite[0]
+        return normal_scores(losses)
     with np.errstate(over="ignore"):
-        gaps = np.minimum((losses / 2 - finite[0]) / unit, np.where(rugged & (losses < math.inf), 1, 1e6))
-    scores = _standardised(np.log((gaps + offset) / (gaps + 130 * offset)))
-    return _standardised(scores + np.minimum(normal, 0)) if rugged else scores
+        gaps = np.minimum((losses / 2 - finite[0]) / (finite[len(finite) // 2] - finite[0]), 1e6)
+    return standardised(np.log((gaps + offset) / (gaps + 130 * offset)))
 
 
-def _standardised(values: Floats) -> Floats:
-    centred = values - values.sum() / len(values)
-    return centred / math.sqrt(centred @ centred / len(values))
+def normal_scores(losses: Floats) -> Floats:
+    """Ranks, as quantiles of the normal distribution. Equal losses score alike."""
+    ordered = np.sort(losses)
+    return ndtri((ordered.searchsorted(losses) + ordered.searchsorted(losses, "right")) / (2 * len(losses) or 1))
+
+
+def standardised(values: Floats) -> Floats:
+    centred = values - values.sum() / max(len(values), 1)
+    return centred / math.sqrt(squares / len(values)) if (squares := centred @ centred) > 1e-20 else 0 * centred
 
 
 class Surrogate:
-    def __init__(self, space: Space, length: float, noise: float) -> None:
+    def __init__(self, space: Space, prior: Prior) -> None:
         domains = [parameter.domain for parameter in space.free]
         self.ordered = np.array([domain.ordered for domain in domains], bool)
         self.sizes = np.array([domain.size for domain in domains], float)
@@ -66,9 +76,10 @@ class Surrogate:
         self._named = ~self.ordered[self._groups]
         self._levels = np.concatenate([np.arange(width) for width in [0, *widths]])[self._named]
         self.ranged = np.array([isinstance(domain, Range) for domain in domains], bool)[self._groups]
-        lengths = [length * math.sqrt(len(domains))] * len(domains)
-        self._centre = np.log([*lengths, 1, 0.25, noise])
-        self._spread = np.array([1.25] * len(domains) + [1, 1, 2])
+        lengths = [prior.length * math.sqrt(len(domains))] * len(domains)
+        self._centre = np.log([*lengths, 1, prior.trend, prior.noise])
+        self._spread = np.array([prior.leeway] * len(domains) + [1, 1, 2])
+        self._mean = prior.mean
 
     def features(self, points: Floats) -> Floats:
         """A number is its position, or the middle while inactive. A name is one-hot."""
@@ -94,8 +105,8 @@ class Surrogate:
 
     def predict(self, posterior: gp.Posterior, features: Floats) -> tuple[Floats, Floats]:
         mean, variance = posterior.predict(features, self.basis(features))
-        return mean + PRIOR_MEAN, variance
+        return mean + self._mean, variance
 
     def _sample(self, evidence: Evidence) -> gp.Sample:
         features = self.features(evidence.points)
-        return gp.Sample(features, self.basis(features), self._groups, evidence.scores - PRIOR_MEAN, evidence.doubt)
+        return gp.Sample(features, self.basis(features), self._groups, evidence.scores - self._mean, evidence.doubt)

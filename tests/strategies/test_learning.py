@@ -59,12 +59,18 @@ def test_the_winner_is_fully_trained(strategy, limit, workers):
     assert search(strategy, slow, workers=workers, **limit).history.leader.state is State.FINISHED
 
 
-def test_auto_starts_trials_later_where_early_epochs_mislead():
+def test_auto_stops_trusting_early_epochs_that_mislead():
     def misleading(config):
         return np.where(EPOCHS < 4, 2 - 0.01 * bowl(config), bowl(config) + 1 / EPOCHS), np.ones(27)
 
-    assert min(trial.reached for trial in search("auto", misleading, budget=10).trials[-5:]) >= 4
     assert miss("auto", misleading, budget=10) < miss("asha", misleading, budget=10) / 4
+
+
+def test_in_a_covered_space_auto_trains_on_instead_of_starting_near_copies():
+    def started(parameters):
+        return len(search("auto", parameters=parameters, budget=20).trials)
+
+    assert started({name: CUBE[name] for name in "xy"}) < started(CUBE | {name: CUBE["x"] for name in "uvw"}) / 2
 
 
 @pytest.mark.parametrize("strategy", ["asha", "auto"])
@@ -123,6 +129,6 @@ def test_under_a_time_limit_auto_prefers_the_cheaper_of_equals():
 
     def mean_size(**limit):
         studies = [search("auto", costly, seed=seed, **limit) for seed in SEEDS]
-        return np.mean([trial.config["z"] for study in studies for trial in study.trials[8:40]])
+        return np.mean([trial.config["z"] for study in studies for trial in study.trials[12:40]])
 
     assert mean_size(time=900) < mean_size(budget=6) - 0.05
