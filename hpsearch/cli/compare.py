@@ -20,10 +20,13 @@ _TRAINING_ONLY = ("data", "epochs", "cpus_per_trial", "gpus_per_trial", "address
 
 
 def compare(
-    file: Annotated[Path | None, typer.Argument(metavar="[STUDY.yaml]", help="What to search, by training.")] = None,
-    replay: Annotated[
-        Path | None, typer.Option(metavar="DIR|TABLE.yaml", help="Search these recorded curves instead.")
+    file: Annotated[
+        Path | None,
+        typer.Argument(metavar="[SOURCE]", help="A study file to train; with --replay, a study's folder or a table."),
     ] = None,
+    replay: Annotated[
+        bool, typer.Option("--replay", help="Search recorded curves instead; by default, a built-in grid's.")
+    ] = False,
     strategies: Annotated[
         str | None, typer.Option(metavar="a,b,c", help="By default grid, random, bayes, asha, auto and any manual.")
     ] = None,
@@ -53,15 +56,14 @@ def compare(
     names = None if strategies is None else [name.strip() for name in strategies.split(",") if name.strip()]
     contest: dict[str, Any] = {"strategies": names, "baseline": baseline, "target": target}
     contest |= {} if seeds is None else {"seeds": seeds}
-    if replay is None:
+    if not replay:
         comparison, out = _train(file, given, contest, out)
     else:
-        for key in ("file", *_TRAINING_ONLY):
+        for key in _TRAINING_ONLY:
             if given[key] is not None:
-                what = "study file" if key == "file" else f"--{key.replace('_', '-')}"
-                raise InputError(f"--replay trains nothing, so it takes no {what}")
+                raise InputError(f"--replay trains nothing, so it takes no --{key.replace('_', '-')}")
         workers = 1 if workers is None else workers
-        comparison = compare_by_replay(replay, budget=budget, workers=workers, seed=seed or 0, **contest)
+        comparison = compare_by_replay(file, budget=budget, workers=workers, seed=seed or 0, **contest)
     _deliver(comparison, out or new_folder())
 
 

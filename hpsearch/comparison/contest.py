@@ -12,7 +12,7 @@ import numpy as np
 from joblib import Parallel, cpu_count, delayed
 
 from hpsearch.analysis.study import Source
-from hpsearch.comparison.recorded import Recorded, load_recorded
+from hpsearch.comparison.recorded import SAMPLE, Recorded, load_recorded
 from hpsearch.comparison.verdict import Comparison, Run, run_of
 from hpsearch.errors import InputError, unknown
 from hpsearch.parameters import read_space
@@ -41,7 +41,7 @@ class Entry:
 
 
 def compare_by_replay(
-    source: Source,
+    source: Source | None = None,
     strategies: Sequence[Any] | None = None,
     seeds: int = 50,
     budget: int | None = None,
@@ -51,8 +51,8 @@ def compare_by_replay(
     baseline: str | None = None,
     target: float | None = None,
 ) -> Comparison:
-    """`source` is a study whose trials ran to their end, or a table. `workers` are simulated."""
-    recorded, workers = load_recorded(source), whole_number(workers, "workers")
+    """`source` is a study whose trials ran to their end, or a table; by default, a VGG's. `workers` are simulated."""
+    recorded, workers = load_recorded(SAMPLE if source is None else source), whole_number(workers, "workers")
     budget = recorded.budget(None if budget is None else whole_number(budget, "budget"))
     settings = replace(recorded.settings, budget=budget)
     entries = _entries(settings, strategies, seeds, seed)

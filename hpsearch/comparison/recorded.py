@@ -21,6 +21,7 @@ from hpsearch.status import counted
 from hpsearch.studyfile import read_yaml
 from hpsearch.values import Config
 
+SAMPLE = Path(__file__).parent / "sample" / "vgg-grid.yaml"
 FEWEST_CURVES = 20
 _MOST_CUT_SHORT = 0.1
 _BLIND = ("random", "grid", "manual")  # strategies whose choices do not depend on results
@@ -130,6 +131,9 @@ def _from_table(file: Path) -> Recorded:
     values[~np.isfinite(values)] = math.nan
     ends = np.minimum(np.append(np.isnan(values), np.ones((len(trials), 1)), axis=1).argmax(axis=1), epochs - 1)
     whole = told[np.arange(len(trials)), ends]  # its first gap is a recorded divergence, or it has none
+    lengths = ends + whole
+    if "state" in rows:
+        whole[codes[rows.state.eq(State.FINISHED.value).fillna(False).to_numpy(bool)]] = True
     notes = _cut_short(str(file), int((~whole).sum()), len(trials))
     if np.isnan(values[whole, 0]).all():
         raise InputError(f"{rows_file}: no trial has a finite {metric['name']}")
@@ -137,7 +141,7 @@ def _from_table(file: Path) -> Recorded:
     firsts = rows.drop_duplicates("trial").sort_values("trial")
     points = np.array([_positions(firsts[p.name], p.domain, rows_file) for p in space.free]).reshape(-1, len(trials)).T
     timed = seconds[whole] if seconds.any() else None
-    recorded = Recorded(str(file), settings, points[whole], values[whole], ends[whole] + 1, timed)
+    recorded = Recorded(str(file), settings, points[whole], values[whole], lengths[whole], timed)
     recorded.notes += notes
     return recorded
 

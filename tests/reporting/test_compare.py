@@ -159,6 +159,12 @@ def test_a_tables_gaps_are_told_from_divergence_whatever_its_order(table):
     assert recorded.curve(4)[0] == pytest.approx([5, math.nan], nan_ok=True)
 
 
+def test_a_tables_short_curve_is_kept_if_its_trial_finished(table):
+    recorded = load_recorded(table(lambda rows: rows.drop(index=[2, 89]).assign(state=rows.trial.map({0: "finished"}))))
+    assert recorded.notes == ["Left out: 1 curve cut short."]
+    assert recorded.curve(0)[0] == [1, 0.5]
+
+
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
@@ -172,6 +178,12 @@ def test_a_tables_gaps_are_told_from_divergence_whatever_its_order(table):
 def test_a_bad_table_is_refused(table, change, cause):
     with pytest.raises(InputError, match=cause):
         load_recorded(table(change))
+
+
+def test_the_command_replays_the_built_in_grid_when_given_no_source(cli):
+    said = cli("compare", "--replay", "--strategies", "random,auto", "--seeds", 12, "--out", "out").stdout
+    assert "auto needs" in said and "less training than random" in said
+    assert "Left out" not in said and "nearest recorded" not in said
 
 
 def test_the_command_replays_a_table(cli, table, tmp_path):

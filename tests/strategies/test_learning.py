@@ -70,7 +70,7 @@ def test_in_a_covered_space_auto_trains_on_instead_of_starting_near_copies():
     def started(parameters):
         return len(search("auto", parameters=parameters, budget=20).trials)
 
-    assert started({name: CUBE[name] for name in "xy"}) < started(CUBE | {name: CUBE["x"] for name in "uvw"}) / 2
+    assert started({name: CUBE[name] for name in "xy"}) < started(CUBE | dict.fromkeys("uvw", CUBE["x"])) / 2
 
 
 @pytest.mark.parametrize("strategy", ["asha", "auto"])
