@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 from hpsearch.errors import InputError, unknown
 from hpsearch.opening import check_trials, make_settings, with_limits
 from hpsearch.record import Record
+from hpsearch.runners.nodes import launchable_nodes
 from hpsearch.runners.options import OPTION_NAMES, RunOptions
-from hpsearch.runners.session import launchable_nodes
 from hpsearch.runners.shipping import Cargo
 from hpsearch.settings import Settings, whole_number
 from hpsearch.sources import KINDS, Source, has_cuda_libraries, has_gpu, kind_of, load_cargo, trains_on_images

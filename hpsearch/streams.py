@@ -28,5 +28,5 @@ def redirected(target: str | Path, *descriptors: int) -> Iterator[None]:
 
 def _flush() -> None:
     for stream in (sys.stdout, sys.stderr):
-        with suppress(OSError):  # a full disk or a closed pipe must not keep the descriptors from being restored
+        with suppress(OSError, ValueError):  # a full or closed stream must not keep descriptors from being restored
             stream.flush()

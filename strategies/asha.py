@@ -56,8 +56,10 @@ class Asha(Strategy):
 
     def _prepare(self, history: History) -> Ledger:
         self._spread = covering(history, sobol(history))
-        powers = [3**power for power in range(history.epochs.bit_length()) if 1.5 * 3**power <= history.epochs]
-        return Ledger(history, [*powers, history.epochs])
+        return Ledger(history, self._rungs(history.epochs))
+
+    def _rungs(self, epochs: int) -> list[int]:
+        return [*(3**power for power in range(epochs.bit_length()) if 1.5 * 3**power <= epochs), epochs]
 
     def _claims(self, history: History, standings: Standings, paused: Mask) -> list[Claim]:
         """The paused trials that are next in line, by priority."""

@@ -11,7 +11,7 @@ from hpsearch.strategies.acquisition import Model, Proposer
 from hpsearch.strategies.asha import Asha, Claim, Mask, best_waiting, reached
 from hpsearch.strategies.base import Proposal
 from hpsearch.strategies.bayes import Bayes
-from hpsearch.strategies.ladder import STARTS, Ladder, is_unguided, rungs
+from hpsearch.strategies.ladder import STARTS, UNGUIDED, Ladder, is_unguided, rungs
 from hpsearch.strategies.ledger import Ledger, Standings
 from hpsearch.strategies.surrogate import Prior
 from hpsearch.values import Config
@@ -31,9 +31,11 @@ class Auto(Asha):
     def propose(self, history: History, rng: np.random.Generator) -> Proposal:
         return self._bayes.propose(history, rng) if history.epochs == 1 else super().propose(history, rng)
 
+    def _rungs(self, epochs: int) -> list[int]:
+        return rungs(epochs)
+
     def _prepare(self, history: History) -> Ledger:
-        super()._prepare(history)
-        ledger = Ledger(history, rungs(history.epochs))
+        ledger = super()._prepare(history)
         self._proposer = Proposer(history, ledger, MODEL, scoring.earlier_scores(history))
         domains = [parameter.domain for parameter in history.space.free]
         self._log_cells = sum(math.log(min(domain.size, 4) if domain.ordered else domain.size) for domain in domains)
@@ -63,6 +65,7 @@ class Auto(Asha):
 
     def _new(self, history: History, standings: Standings, rng: np.random.Generator) -> Config | None:
         config = self._proposer.favourites.first(history)
-        if config is None and not is_unguided(len(history.trials)):
+        number = len(history.trials)
+        if config is None and (number % UNGUIDED if history.earlier else not is_unguided(number)):
             config = self._proposer.propose(standings, rng, STARTS // 2, self.thrifty)
         return self._spread.first(history) if config is None else config

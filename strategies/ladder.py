@@ -26,7 +26,7 @@ def is_unguided(numbers: Any) -> Any:
 class Ladder:
     def __init__(self, standings: Standings) -> None:
         self.rungs = standings.rungs
-        self.losses = standings.at_rungs() / 8  # [trial, rung]; scaled so that no sum or difference overflows
+        self.losses = standings.at_rungs() / 32  # [trial, rung]; scaled so that no sum or difference overflows
         self.forecasts = self.losses.copy()
         self.forecasts[:, 1:-1] += CARRY * (self.losses[:, 1:-1] - self.losses[:, :-2])
         self.progress = self._progress()
@@ -41,7 +41,8 @@ class Ladder:
         if not len(starts := np.sort(firsts[np.isfinite(firsts)])):
             return np.ones(len(self.rungs))
         bests = np.fmin.reduce(self.losses, axis=0)
-        gains = starts[len(starts) * 9 // 10] - np.fmin.accumulate(bests)
+        poor, median = starts[len(starts) * 9 // 10], starts[len(starts) // 2]
+        gains = min(poor, median + 6 * (median - starts[0])) - np.fmin.accumulate(bests)  # a loss may have exploded
         if gains[-1] <= 0:
             return np.ones(len(self.rungs))
         # Each rung that no trial has reached is expected to add a part of what the highest one did.

@@ -42,7 +42,7 @@ def final_scores(standings: Standings, points: Floats, offset: float = 0.15) -> 
 
 def earlier_scores(history: History) -> Evidence | None:
     """Of the study that this one learns from, whatever strategy made it."""
-    if (earlier := history.earlier) is None:
+    if (earlier := history.earlier) is None or earlier.leader is None:
         return None
     standings = Ledger(earlier, rungs(earlier.epochs)).standings()
     return (early_scores if standings.going.any() else final_scores)(standings, earlier.points)

@@ -1,6 +1,6 @@
 """Seconds from the command to a validation accuracy: `hpsearch run` against Ray Tune's ASHA, Optuna and `model.fit`.
 
-    python experiments/speed/time_to_target.py [--seeds 5] [--target 0.9] [--limit 300]
+    python experiments/speed/time_to_target.py [--seeds 5] [--targets 0.88 0.89 0.9] [--limit 240]
 
 Both search the same space on the embedded Fashion-MNIST sample, with all cores, and neither is given a starting point.
 Run it on an idle machine.
@@ -117,40 +117,42 @@ def scores_so_far(folder):
         return [value for (value,) in study.execute("SELECT ifnull(value, 0) FROM epochs")]
 
 
-def race(side, seed, target, limit):
-    """Seconds to the target, infinite if it was not reached within the limit, and the epochs trained by then."""
+def race(side, seed, targets, limit):
+    """Seconds to each target, infinite if it was not reached within the limit, and the epochs trained by the end."""
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as place:
-        folder = Path(place)
-        (folder / "study.yaml").write_text(json.dumps({"parameters": SPACE, "epochs": EPOCHS, "time": limit}))
+        folder, reached = Path(place), {}
+        (folder / "study.yaml").write_text(json.dumps({"parameters": SPACE, "epochs": EPOCHS, "budget": 1000}))
         ours = ["-m", "hpsearch", "run", folder / "study.yaml", "--seed", seed, "--finalists", 0, "--out", folder]
         arguments = ours if side == "hpsearch" else [__file__, "stock", seed, folder]
         start = time.perf_counter()
         log, command = folder / "output", [sys.executable, *map(str, arguments)]
         with log.open("w") as file, subprocess.Popen(command, stdout=file, stderr=file) as search:
-            while (seconds := time.perf_counter() - start) < limit:
-                if max(scores := scores_so_far(folder), default=0) >= target:
-                    break
+            while (seconds := time.perf_counter() - start) < limit and len(reached) < len(targets):
+                best = max(scores := scores_so_far(folder), default=0)
+                reached = {target: seconds for target in targets if best >= target - 1e-6} | reached
                 assert search.poll() is None, f"{side} ended early: {log.read_text()[-2000:]}"
                 time.sleep(0.25)
             search.terminate()
-        return seconds if seconds < limit else math.inf, len(scores), max(scores)
+        return [reached.get(target, math.inf) for target in targets], len(scores)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=5)
-    parser.add_argument("--target", type=float, default=0.9)
-    parser.add_argument("--limit", type=float, default=300, help="seconds; a run that misses the target counts as this")
+    parser.add_argument("--targets", type=float, nargs="+", default=[0.88, 0.89, 0.9])
+    parser.add_argument("--limit", type=float, default=240, help="seconds; a run that misses a target counts as this")
     options = parser.parse_args()
     load_images()  # both sides start from decoded images
     times = {"hpsearch": [], "stock": []}
     for seed in range(options.seeds):
         for side, taken in times.items():
-            seconds, epochs, best = race(side, seed, options.target, options.limit)
-            print(f"seed {seed}, {side}: {seconds:.0f} s, {epochs} epochs, best {best:.4f}", flush=True)
-            taken.append(min(seconds, options.limit))
-    ours, stock = map(statistics.geometric_mean, times.values())
-    print(f"Geometric means: hpsearch {ours:.0f} s, stock {stock:.0f} s, {stock / ours:.1f}×")
+            seconds, epochs = race(side, seed, options.targets, options.limit)
+            print(f"seed {seed}, {side}: {', '.join(f'{each:.0f}' for each in seconds)} s; {epochs} epochs", flush=True)
+            taken.append(np.minimum(seconds, options.limit))
+    ours, stock = (np.exp(np.log(taken).mean(axis=0)) for taken in times.values())
+    for target, our, their in zip(options.targets, ours, stock, strict=True):
+        print(f"{target}: geometric means of {our:.0f} s for hpsearch and {their:.0f} s for stock, {their / our:.1f}×")
+    print(f"Over all targets: {statistics.geometric_mean(stock / ours):.1f}×")
 
 
 if __name__ == "__main__":

@@ -11,9 +11,10 @@ from pathlib import Path
 
 from hpsearch.errors import SearchError
 from hpsearch.runners.course import course
+from hpsearch.runners.nodes import launchable_nodes, live_nodes
 from hpsearch.runners.options import RunOptions
 from hpsearch.runners.pool import Assignment, Pool, Watcher
-from hpsearch.runners.session import launchable_nodes, live_nodes, ray_session
+from hpsearch.runners.session import ray_session
 from hpsearch.runners.shipping import Cargo, local_parcel
 from hpsearch.runners.sizing import size_cluster, size_private
 from hpsearch.runners.stages import ResultCallback

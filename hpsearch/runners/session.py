@@ -14,16 +14,14 @@ from typing import Any
 from unittest.mock import patch
 
 from hpsearch.errors import InputError
-from hpsearch.runners.sizing import Node
+from hpsearch.runners.nodes import CLUSTER_FILE
 from hpsearch.runners.warden import warded
 from hpsearch.streams import STDERR, redirected
-from hpsearch.studyfile import read_yaml
 
 _ALWAYS = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # or under `uv run` each worker builds an environment
 }
-_CLUSTER_FILE = "ray_bootstrap_config.yaml"
 _TOKEN = ".ray/auth_token"
 _PRIVATE = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system: listen on loopback only
@@ -71,23 +69,6 @@ def ray_session(address: str | None, log: Path) -> Iterator[bool]:
         yield not address
 
 
-def live_nodes() -> list[Node]:
-    import ray
-
-    return [node["Resources"] for node in ray.nodes() if node["Alive"]]
-
-
-def launchable_nodes() -> tuple[list[Node], int]:
-    """The kinds of node that the autoscaler may start, and how many others it may start that declare nothing.
-
-    Ray has no call for this, but `ray up` leaves the cluster's file on the head.
-    """
-    file = Path.home() / _CLUSTER_FILE
-    kinds = read_yaml(file).get("available_node_types", {}).values() if file.exists() else []
-    declared = [kind["resources"] for kind in kinds if kind.get("max_workers") and "CPU" in kind.get("resources", {})]
-    return declared, sum(kind.get("max_workers", 0) for kind in kinds if "CPU" not in kind.get("resources", {}))
-
-
 @contextmanager
 def environment(variables: dict[str, str]) -> Iterator[None]:
     before = {name: os.environ.get(name) for name in variables}
@@ -126,7 +107,7 @@ def _quiet_home(scratch: Path) -> str:
 
     home = scratch / "home"
     (home / ".ray").mkdir(parents=True)
-    (home / _CLUSTER_FILE).write_text("{}")
+    (home / CLUSTER_FILE).write_text("{}")
     # A process reads its access token once, so it must outlast this folder, if there is a real home to keep it in.
     with suppress(RuntimeError, OSError):
         ensure_token_if_auth_enabled()

@@ -22,8 +22,9 @@ from ray.tune.search import Searcher
 
 from hpsearch.objectives.protocol import Resources
 from hpsearch.runners.messages import Order, Prepare
+from hpsearch.runners.nodes import launchable_nodes, live_nodes
 from hpsearch.runners.pool import Pool
-from hpsearch.runners.session import environment, launchable_nodes, live_nodes
+from hpsearch.runners.session import environment
 from hpsearch.runners.shipping import Cargo, Parcel, remote_parcel
 from hpsearch.runners.sizing import Node, Sizing, check_cluster
 from hpsearch.runners.worker import Worker

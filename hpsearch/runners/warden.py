@@ -22,7 +22,7 @@ _ID_BYTES = 4  # the warden reads the ids of sessions, up to a zero or the end o
 @contextmanager
 def warded(folder: str) -> Iterator[Callable[..., subprocess.Popen[bytes]]]:
     """Yields a `Popen` whose processes end, with their descendants, when the block is left or this process dies."""
-    script = [sys.executable, "-I", "-S", __file__, folder]
+    script = [sys.executable, "-I", "-S", __file__, folder, str(os.getpid())]
     warden = subprocess.Popen(script, stdin=subprocess.PIPE, start_new_session=True)
     assert warden.stdin
     pipe = warden.stdin.fileno()
@@ -41,11 +41,13 @@ def warded(folder: str) -> Iterator[Callable[..., subprocess.Popen[bytes]]]:
         warden.communicate(bytes(_ID_BYTES))  # closing is not enough while a fork of this process holds the pipe
 
 
-def _await_end() -> set[int]:
+def _await_end(driver: int) -> set[int]:
     sessions: set[int] = set()
     while True:
         if not select.select([sys.stdin], [], [], 1)[0]:
             sessions = set(_members(sessions).values())  # an empty session's id may pass to a stranger
+            if os.getppid() != driver:  # a fork of it may still hold the pipe open
+                return sessions
         elif session := int.from_bytes(os.read(sys.stdin.fileno(), _ID_BYTES)):
             sessions.add(session)
         else:
@@ -72,5 +74,5 @@ def _kill(sessions: set[int]) -> None:
 
 
 if __name__ == "__main__":
-    _kill(_await_end())
+    _kill(_await_end(int(sys.argv[2])))
     shutil.rmtree(sys.argv[1], ignore_errors=True)

@@ -8,7 +8,7 @@ import yaml
 from hpsearch import InputError, Study
 from hpsearch.objectives.protocol import Objective
 from hpsearch.runners import shipping
-from hpsearch.runners.session import launchable_nodes
+from hpsearch.runners.nodes import launchable_nodes
 
 ROOT = Path(__file__).parents[2]
 

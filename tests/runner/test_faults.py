@@ -74,6 +74,22 @@ def test_a_killed_driver_leaves_no_process_and_no_folder_of_rays_and_spares_its_
         assert neighbour.poll() is None
 
 
+def test_the_warden_acts_though_a_fork_of_the_killed_driver_lives_on(tmp_path):
+    driver = f"""
+import os, sys, time
+from hpsearch.runners.warden import warded
+with warded({str(tmp_path)!r}) as start:
+    start(["sleep", "600"], preexec_fn=lambda: None)
+    if os.fork():
+        os.kill(os.getpid(), 9)
+    while os.path.exists({str(tmp_path)!r}):
+        time.sleep(0.1)
+    os._exit(0)
+"""
+    with soak["leaving_no_process"]():
+        assert subprocess.run([sys.executable, "-c", driver]).returncode == -signal.SIGKILL
+
+
 def has_started(driver, words):
     """The raylet's own arguments hold the commands of all that it starts, so only a command's first words count."""
     with suppress(psutil.NoSuchProcess):

@@ -30,6 +30,12 @@ def test_progress_follows_the_best_curve():
     assert ladder(LEVELS * [0, 0, 0, 1] + [1, 1, 0.55, 0]).progress == pytest.approx([0, 0, 0.5, 1])
 
 
+def test_exploded_losses_do_not_pass_for_progress():
+    slow = 0.01 * LEVELS + np.array([1, 1, 0.5, 0])
+    slow[::4] = 1e6
+    assert ladder(slow).progress[0] < 0.1
+
+
 def test_more_progress_is_expected_of_rungs_that_no_trial_has_reached():
     assert ladder(LEVELS + np.array([1, 0, math.nan, math.nan])).progress[1] < 0.6
 

@@ -118,6 +118,13 @@ def test_a_warm_start_beats_a_cold_one(strategy, budget, changes):
     assert miss(strategy, warm_start=earlier, **arguments) < miss(strategy, **arguments) / 2
 
 
+@pytest.mark.parametrize("strategy", ["bayes", "auto"])
+def test_a_warm_start_from_nothing_but_failures_repeats_none_of_them(strategy):
+    earlier = search("random", lambda config: ([], [1]), budget=2, seed=99)
+    failed = [trial.config for trial in earlier.trials]
+    assert not any(trial.config in failed for trial in search(strategy, warm_start=earlier, budget=3).trials)
+
+
 def test_a_misleading_warm_start_is_outgrown():
     earlier = search("bayes", lambda config: (-falling(config)[0], np.ones(27)), budget=30)
     assert miss("bayes", warm_start=earlier, budget=50) < 1e-2

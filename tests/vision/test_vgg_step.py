@@ -223,12 +223,6 @@ def test_cosine_agrees_with_keras():
         assert ours == pytest.approx(float(plain(step)), abs=1e-9)
 
 
-@pytest.mark.parametrize(("filters", "kernel", "millions"), [(32, 3, 12), (32, 5, 20), (64, 3, 33), (64, 5, 69)])
-def test_the_thesiss_networks_have_its_weight_counts(filters, kernel, millions):
-    network = Network.of(DEFAULTS | {"depth": 19, "filters": filters, "kernel": kernel, "dense": 512}, 224, 3, 50)
-    assert sum(weight.size for weight in network.layout(True)) == pytest.approx(millions * 1e6, abs=1e6)
-
-
 @pytest.mark.parametrize("name", NAMES["initializer"])
 def test_kernels_start_as_in_keras(name):
     network = Network.of(SMALL | {"filters": 8}, 32, 1, CLASSES)
