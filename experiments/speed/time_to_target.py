@@ -1,6 +1,6 @@
 """Seconds from the command to a validation accuracy: `hpsearch run` against Ray Tune's ASHA, Optuna and `model.fit`.
 
-    python experiments/speed/time_to_target.py [--seeds 5] [--targets 0.88 0.89 0.9] [--limit 240]
+    python experiments/speed/time_to_target.py [--seeds 5] [--targets 0.88 0.89 0.9] [--limit 180]
 
 Both search the same space on the embedded Fashion-MNIST sample, with all cores, and neither is given a starting point.
 Run it on an idle machine.
@@ -140,7 +140,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--targets", type=float, nargs="+", default=[0.88, 0.89, 0.9])
-    parser.add_argument("--limit", type=float, default=240, help="seconds; a run that misses a target counts as this")
+    parser.add_argument("--limit", type=float, default=180, help="seconds; a run that misses a target counts as this")
     options = parser.parse_args()
     load_images()  # both sides start from decoded images
     times = {"hpsearch": [], "stock": []}
