@@ -11,11 +11,12 @@ import tensorflow as tf
 from scipy import ndimage
 
 from hpsearch.vision import augment, optimizers
-from hpsearch.vision.convolution import convolve
+from hpsearch.vision.convolution import SMALL_SIDE, convolve
 from hpsearch.vision.device import Device, cpu_has_bfloat16
 from hpsearch.vision.network import Dropout, Network, Pass
 from hpsearch.vision.parameters import DEFAULTS, NAMES
 from hpsearch.vision.schedule import PLATEAU_EPOCHS, PLATEAU_FACTOR, Progress
+from hpsearch.vision.spectrum import waves
 from hpsearch.vision.step import KEPT_NETWORKS, Traced, training_step, validation_step
 
 needs_bfloat16 = pytest.mark.skipif(not cpu_has_bfloat16(), reason="bfloat16 is not used on this processor")
@@ -112,7 +113,7 @@ def test_bfloat16_stays_near_float32(gpu):
 
 
 @pytest.mark.parametrize("bfloat16", [False, pytest.param(True, marks=needs_bfloat16)])
-@pytest.mark.parametrize(("side", "taps"), [(1, 3), (2, 2), (2, 3), (2, 4), (3, 3), (4, 3), (4, 5), (7, 7), (9, 3)])
+@pytest.mark.parametrize(("side", "taps"), [(1, 3), (2, 2), (2, 5), (3, 3), (4, 1), (4, 3), (5, 4), (8, 3), (9, 3)])
 def test_every_form_of_convolution_is_a_convolution(side, taps, bfloat16):
     random = np.random.default_rng(0)
     shapes = (8, side, side, 32), (taps, taps, 32, 64), (64,), (8, side, side, 64)
@@ -122,13 +123,22 @@ def test_every_form_of_convolution_is_a_convolution(side, taps, bfloat16):
         @tf.function(autograph=False)
         def graph(*inputs):
             y = function(*inputs)
-            return y, *map(tf.convert_to_tensor, tf.gradients(y, inputs, dy))
+            return y, *tf.gradients(y, inputs, dy)
 
         return graph(*inputs)
 
     ours = results(lambda *inputs: convolve(*inputs, Device(bfloat16)))
     plain = results(lambda x, kernel, bias: tf.nn.conv2d(x, kernel, 1, "SAME") + bias)
     assert max(map(distance, ours, plain)) < (0.01 if bfloat16 else 1e-5)
+
+
+@pytest.mark.parametrize("side", range(1, SMALL_SIDE + 1))
+@pytest.mark.parametrize("taps", range(2, 8))
+def test_waves_give_each_taps_shift_exactly(side, taps):
+    of_map, of_kernel, back = waves(side, taps)
+    shifts = [np.eye(side, k=tap - (taps - 1) // 2) for tap in range(taps)]
+    plain = [np.kron(down, across) for down in shifts for across in shifts]
+    np.testing.assert_allclose([back * tap @ of_map for tap in of_kernel.T], plain, atol=1e-12)
 
 
 def test_first_moving_statistics_are_the_first_batchs_own():
