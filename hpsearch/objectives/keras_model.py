@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hpsearch.errors import InputError
+from hpsearch.objectives.importing import import_for_good
 from hpsearch.objectives.protocol import Objective, Resources, Setup, Training
 from hpsearch.usercode import Reference
 from hpsearch.values import Config
@@ -61,6 +62,7 @@ class KerasObjective(Objective):
         return [self.data.folder] if isinstance(self.data, ImageData) else []
 
     def prepare(self, resources: Resources) -> None:
+        import_for_good("keras")
         import keras
 
         from hpsearch.vision.device import configure

@@ -43,8 +43,8 @@ def run_studies(
             if pool.current is None:
                 return
             interrupted, catch_signals = stack.enter_context(_interruptions())
-            # Ray's start is mostly waiting, and Tune's import is mostly these.
-            importing = threading.Thread(target=importlib.import_module, args=["pandas"])
+            importlib.import_module("ray")  # alone: a second thread would only hold it up
+            importing = threading.Thread(target=_import_ahead)  # Ray's start is mostly waiting
             importing.start()
             private = stack.enter_context(ray_session(options.address, pool.current.folder / "logs" / "ray.log"))
             catch_signals()  # Ray has replaced the handler
@@ -60,6 +60,12 @@ def run_studies(
         raise
     except OSError as error:
         raise SearchError(f"{error.filename or 'a file'}: {error.strerror or error}") from error
+
+
+def _import_ahead() -> None:
+    """Most of Tune's import, and what the first proposal would otherwise keep every worker waiting for."""
+    for name in "pandas", "scipy.stats":
+        importlib.import_module(name)
 
 
 def _assignments(

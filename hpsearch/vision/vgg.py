@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from hpsearch.objectives.importing import import_for_good
 from hpsearch.objectives.protocol import Objective, Resources, Setup, Training
 from hpsearch.values import Config
 from hpsearch.vision.data import ImageData
@@ -38,6 +39,7 @@ class VggObjective(Objective):
         if platform.machine() == "x86_64":
             # TensorFlow leaves oneDNN off on processors with only AVX2, where it still halves a step's time.
             os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+        import_for_good("keras", without=("scipy", "sklearn"))  # which it wants for sound files and for wrappers
         from hpsearch.vision.device import configure
         from hpsearch.vision.training import Feed
 
