@@ -64,7 +64,7 @@ class Proposer:
             def rate(points: Floats) -> tuple[Floats, Floats]:
                 points = history.space.snap(points)
                 features = surrogate.features(points)
-                scores = gain(features) - (price(features) / 2 if price else 0)
+                scores = gain(features) - (price(features) if price else 0)
                 nearest = gp.squared_distances(features, tried).min(axis=1)
                 return points, np.where(nearest > closest, np.maximum(scores, -1e9), -1e10 * (2 - nearest / closest))
 
@@ -104,7 +104,7 @@ class Proposer:
         basis -= basis.mean(axis=0)
         gram = basis.T @ basis + 0.1 * np.eye(basis.shape[1])
         weights = np.linalg.solve(gram, basis.T @ np.log(standings.pace[timed]))
-        return lambda features: self._surrogate.basis(features) @ weights
+        return lambda features: self._surrogate.basis(features) @ weights / 2
 
     def _gain(self, evidence: Evidence) -> Score:
         history, surrogate, lessons = self._history, self._surrogate, self._lessons

@@ -21,7 +21,7 @@ class Waves(NamedTuple):
 def waves(side: int, taps: int) -> Waves:
     """Over three phases p a third of a turn apart, cos(a + p)·cos(b + p)·cos(c + p) sums to ¾·cos(a + b + c).
 
-    So a frequency and its mirror image take three real products. Unlike Winograd's transform, which takes about as many,
+    So a frequency and its mirror image take three real products. Winograd's transform takes about as many, but
     this one has no large entries to magnify rounding errors, and is safe in bfloat16.
     """
     period = side + min(taps // 2, side - 1)  # opposite edges share their padding
