@@ -24,7 +24,7 @@ DEFAULTS: Config = {
     "l2": 0.0,
     "initializer": "glorot_uniform",
     "pooling": "max",
-    "schedule": "cosine",
+    "schedule": "cosine_averaged",
     "patience": None,
 }
 REAL = frozenset({"dropout", "learning_rate", "momentum", "l1", "l2"})
@@ -45,7 +45,7 @@ NAMES = {
         "ones",
     ),
     "pooling": ("max", "average"),
-    "schedule": ("constant", "plateau", "cosine"),
+    "schedule": ("constant", "plateau", "cosine", "cosine_averaged"),
 }
 
 

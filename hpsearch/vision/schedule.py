@@ -34,7 +34,7 @@ class Progress:
         match config["schedule"]:
             case "plateau":
                 factor = PLATEAU_FACTOR**self.cuts
-            case "cosine":
+            case "cosine" | "cosine_averaged":
                 factor = (1 + math.cos(math.pi * min((self.epoch + share) / epochs, 1))) / 2
             case _:
                 factor = 1

@@ -13,6 +13,7 @@ import tensorflow as tf
 from hpsearch.objectives.protocol import Setup, Training
 from hpsearch.objectives.timing import stopwatch
 from hpsearch.vision import augment, optimizers
+from hpsearch.vision.averaging import EpochMean
 from hpsearch.vision.device import Device
 from hpsearch.vision.network import Network
 from hpsearch.vision.schedule import Progress
@@ -67,6 +68,7 @@ class VggTraining(Training):
             self._weights = tf.Variable(weights)
             self._statistics = tf.constant(statistics)
             self._slots = [tf.Variable(slot) for slot in slots]
+        self._mean: EpochMean | None = None
         self.finished = self._progress.out_of_patience(self._config)
 
     def step(self) -> dict[str, float] | None:
@@ -85,15 +87,19 @@ class VggTraining(Training):
 
     def save(self) -> bytes:
         progress = json.dumps(dataclasses.asdict(self._progress))
-        return self._packed(slots=np.stack([slot.numpy() for slot in self._slots]), progress=np.array(progress))
+        slots = np.stack([slot.numpy() for slot in self._slots])
+        return _packed(*self._latest(), slots=slots, progress=np.array(progress))
 
     def snapshot(self) -> bytes:
-        return self._packed()
+        return _packed(*self._scored())
 
-    def _packed(self, **more: np.ndarray) -> bytes:
-        buffer = io.BytesIO()
-        np.savez(buffer, allow_pickle=False, weights=self._weights.numpy(), statistics=self._statistics.numpy(), **more)
-        return buffer.getvalue()
+    def _latest(self) -> list[tf.Tensor]:
+        """The weights and statistics from which training goes on."""
+        return [self._weights.value(), self._statistics]
+
+    def _scored(self) -> list[tf.Tensor]:
+        """Those that are validated and delivered."""
+        return [vector.value() for vector in self._mean.values] if self._mean else self._latest()
 
     def _random(self, epoch: int) -> np.random.Generator:
         return np.random.default_rng((self._setup.seed, epoch))
@@ -110,6 +116,8 @@ class VggTraining(Training):
         seeds = random.integers(2**30, size=(len(batches), 2), dtype=np.int32)
         with stopwatch.phase("data"):
             warps = augment.draw_warps(config["augmentation"], len(split), self._network.size, random)
+        if config["schedule"] == "cosine_averaged":
+            self._mean = EpochMean(len(batches), *self._latest())
         for number, rows in enumerate(batches):
             count = progress.epoch * len(batches) + number + 1
             images, labels = split.take(rows)
@@ -129,15 +137,23 @@ class VggTraining(Training):
             optimizers.update(
                 config["optimizer"], self._weights, self._slots, gradient, rate, config["momentum"], count
             )
+            if self._mean:
+                self._mean.add(number + 1, *self._latest())
         return (totals.numpy() / len(split)).tolist()
 
     def _validate(self) -> list[float]:
         split, step = self._feed.val, validation_step(self._network, self._device)
         size = math.ceil(VALIDATION_PIXELS["gpu" if self._device.gpu else "cpu"] / self._network.size**2)
-        totals = tf.zeros(2, tf.float64)
+        totals, (weights, statistics) = tf.zeros(2, tf.float64), self._scored()
         for rows in np.split(np.arange(len(split)), range(size, len(split), size)):
-            totals = step(*split.take(rows), weights=self._weights.value(), statistics=self._statistics, totals=totals)
+            totals = step(*split.take(rows), weights=weights, statistics=statistics, totals=totals)
         return (totals.numpy() / len(split)).tolist()
+
+
+def _packed(weights: tf.Tensor, statistics: tf.Tensor, **more: np.ndarray) -> bytes:
+    buffer = io.BytesIO()
+    np.savez(buffer, allow_pickle=False, weights=weights.numpy(), statistics=statistics.numpy(), **more)
+    return buffer.getvalue()
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """The built-in objective, as a worker uses it."""
 
+import io
 import json
 import math
 import pickle
@@ -23,6 +24,7 @@ from hpsearch.vision.vgg import VggObjective
 
 SMALL = {"filters": 4, "dense": 16, "batch_size": 8}
 BUSY = SMALL | {"augmentation": "heavy", "dropout": 0.3, "l2": 1e-4, "schedule": "plateau"}
+AVERAGED = {"schedule": "cosine_averaged"}
 
 
 @pytest.fixture(scope="module")
@@ -73,6 +75,20 @@ def test_a_training_equals_keras_fit(objective):
     assert [epoch["accuracy"] for epoch in ours] == pytest.approx(plain["acc"])
 
 
+def test_averaging_scores_the_mean_of_an_epoch_and_leaves_the_training_alone(objective, monkeypatch):
+    plain, averaged = (objective.start(Setup(BUSY | each, 0, 3)) for each in ({"schedule": "cosine"}, AVERAGED))
+    steps, update = [], optimizers.update
+    with monkeypatch.context() as patch:
+        patch.setattr(optimizers, "update", lambda *arguments: [update(*arguments), steps.append(plain.snapshot())])
+        theirs = [plain.step(), plain.step()]
+    ours = [averaged.step(), averaged.step()]
+    assert [epoch["loss"] for epoch in ours] == [epoch["loss"] for epoch in theirs]
+    assert ours[1]["val_loss"] != theirs[1]["val_loss"]
+    for name, vector in np.load(io.BytesIO(averaged.snapshot())).items():
+        second_epoch = [np.load(io.BytesIO(step))[name] for step in steps[5:]]
+        np.testing.assert_allclose(vector, np.average(second_epoch, 0, [1, 4, 9, 16, 25]), atol=1e-6)
+
+
 @pytest.mark.parametrize("batch_size", [1, 8, 11, 100])
 def test_each_epoch_shows_every_image_once_in_a_new_order(objective, monkeypatch, batch_size):
     batches, take = [], training.Split.take
@@ -114,9 +130,21 @@ for seed in range(49):
     objective.start(Setup(config | other, seed, 1)).step()
 print(json.dumps([train(4)[0], train(2, path.with_name("state").read_bytes())[0]]))
 """
-    (tmp_path / "job").write_bytes(pickle.dumps((VggObjective(data), BUSY | {"schedule": "cosine"})))
+    (tmp_path / "job").write_bytes(pickle.dumps((VggObjective(data), BUSY | AVERAGED)))
     whole = json.loads(python(run + first, tmp_path / "job"))
     assert json.loads(python(run + fiftieth, tmp_path / "job")) == [whole, whole[2:]]
+
+
+def test_a_worker_starts_without_what_keras_does_not_need_and_can_still_import_it(data, tmp_path):
+    (tmp_path / "job").write_bytes(pickle.dumps(VggObjective(data)))
+    run = """
+import gc, pathlib, pickle, sys
+from hpsearch.objectives.protocol import Resources
+pickle.loads(pathlib.Path(sys.argv[1]).read_bytes()).prepare(Resources())
+print("keras" in sys.modules, "sklearn" in sys.modules, gc.isenabled())
+import sklearn.svm
+"""
+    assert python(run, tmp_path / "job").split() == ["True", "False", "True"]
 
 
 @pytest.mark.parametrize(
@@ -195,8 +223,9 @@ def test_a_gpu_is_shared_and_uses_bfloat16_if_it_can(monkeypatch, capability, bf
     assert not device.configure(Resources(gpus=0)).gpu
 
 
-def test_the_delivered_model_is_the_snapshot_and_loads_without_hpsearch(objective, tmp_path):
-    config = BUSY | {"activation": "prelu"}
+@pytest.mark.parametrize("change", [{"activation": "prelu"}, AVERAGED])
+def test_the_delivered_model_is_the_snapshot_and_loads_without_hpsearch(objective, tmp_path, change):
+    config = BUSY | change
     objective.device = device.Device()
     trial = objective.start(Setup(config, 0, 3))
     kept, snapshot = trial.step(), trial.snapshot()

@@ -1,0 +1,16 @@
+"""The mean of a network's values over an epoch. It lacks the jitter of a high rate, as if the rate had decayed."""
+
+import tensorflow as tf
+
+
+class EpochMean:
+    """Step n counts in proportion to n², so that the mean lags little behind a network that is still improving."""
+
+    def __init__(self, steps: int, *like: tf.Tensor) -> None:
+        self._total = sum(step**2 for step in range(1, steps + 1))
+        self.values = [tf.Variable(tf.zeros_like(vector)) for vector in like]
+
+    def add(self, step: int, *vectors: tf.Tensor) -> None:
+        for mean, vector in zip(self.values, vectors, strict=True):
+            # Only for its arithmetic: it adds a multiple of a vector in place, in one pass.
+            tf.raw_ops.ResourceApplyGradientDescent(var=mean.handle, alpha=-(step**2) / self._total, delta=vector)
