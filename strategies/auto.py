@@ -11,7 +11,7 @@ from hpsearch.strategies.acquisition import Model, Proposer
 from hpsearch.strategies.asha import Asha, Claim, Mask, best_waiting, reached
 from hpsearch.strategies.base import Proposal
 from hpsearch.strategies.bayes import Bayes
-from hpsearch.strategies.ladder import STARTS, UNGUIDED, Ladder, is_unguided, rungs
+from hpsearch.strategies.ladder import UNGUIDED, Ladder, caution, is_unguided, rungs, starts
 from hpsearch.strategies.ledger import Ledger, Standings
 from hpsearch.strategies.surrogate import Prior
 from hpsearch.values import Config
@@ -45,14 +45,14 @@ class Auto(Asha):
         ladder, epochs = Ladder(standings), standings.rungs
         places = np.maximum(self._shares(ladder, len(paused)) * reached(ladder.losses)[:-1], 1)
         # A long training waits until it is a fair part of the search: the longer, the more one epoch tells.
-        due = (1.5 + 1.75 * ladder.progress[0] ** 2) * np.sqrt(epochs[1:] * history.epochs)
-        started = len(history.results) >= STARTS
+        due = caution(history.epochs) * (1.5 + 1.75 * ladder.progress[0] ** 2) * np.sqrt(epochs[1:] * history.epochs)
+        started = len(history.results) >= starts(history.epochs)
         allowed = started & (history.spent + epochs[:-1] >= due)
         ranked = np.where(np.append(ladder.void, False) & np.isfinite(ladder.losses), 0, ladder.forecasts)
         claims = best_waiting(ranked, paused, epochs.tolist(), places * allowed)
 
         # Unguided trials also race among themselves, or a crowd of fast starters would hide every slow one.
-        others = np.where(is_unguided(np.arange(len(paused)))[:, None], ladder.losses, np.nan)
+        others = np.where(ladder.unguided[:, None], ladder.losses, np.nan)
         return claims + best_waiting(others, paused, epochs[:2].tolist(), BROAD * reached(others) * started)
 
     def _shares(self, ladder: Ladder, trials: int) -> Floats:
@@ -66,6 +66,6 @@ class Auto(Asha):
     def _new(self, history: History, standings: Standings, rng: np.random.Generator) -> Config | None:
         config = self._proposer.favourites.first(history)
         number = len(history.trials)
-        if config is None and (number % UNGUIDED if history.earlier else not is_unguided(number)):
-            config = self._proposer.propose(standings, rng, STARTS // 2, self.thrifty)
+        if config is None and (number % UNGUIDED if history.earlier else not is_unguided(number, history.epochs)):
+            config = self._proposer.propose(standings, rng, starts(history.epochs) // 2, self.thrifty)
         return self._spread.first(history) if config is None else config

@@ -8,7 +8,6 @@ from hpsearch.domains import Floats
 from hpsearch.strategies.ledger import Standings
 from hpsearch.strategies.surrogate import normal_scores
 
-STARTS = 12  # trials that are spread evenly before any is chosen or promoted
 UNGUIDED = 6  # one later trial in this many is spread evenly too, in case early epochs have misled the model
 CARRY = 2 / 3  # of its latest gain, that a curve is expected to add again
 USUAL_AGREEMENT = 0.63  # the rank correlation of neighbouring rungs, among the trials that reach both
@@ -19,14 +18,25 @@ def rungs(epochs: int) -> list[int]:
     return [*(2**power for power in range(epochs.bit_length()) if 1.4 * 2**power <= epochs), epochs]
 
 
-def is_unguided(numbers: Any) -> Any:
-    return (numbers < STARTS) | (numbers % UNGUIDED == 0)
+def caution(epochs: int) -> float:
+    """Scales what is spent on looking around first. A short training costs too little to be worth a long choice."""
+    return min(max(epochs / 18, 0.5), 1)
+
+
+def starts(epochs: int) -> int:
+    """Trials that are spread evenly before any is chosen or promoted."""
+    return round(12 * caution(epochs))
+
+
+def is_unguided(numbers: Any, epochs: int) -> Any:
+    return (numbers < starts(epochs)) | (numbers % UNGUIDED == 0)
 
 
 class Ladder:
     def __init__(self, standings: Standings) -> None:
         self.rungs = standings.rungs
         self.losses = standings.at_rungs() / 32  # [trial, rung]; scaled so that no sum or difference overflows
+        self.unguided = is_unguided(np.arange(len(self.losses)), self.rungs[-1])
         self.forecasts = self.losses.copy()
         self.forecasts[:, 1:-1] += CARRY * (self.losses[:, 1:-1] - self.losses[:, :-2])
         self.progress = self._progress()
@@ -37,12 +47,12 @@ class Ladder:
 
     def _progress(self) -> Floats:
         """How far the best loss at each rung has come, from a poor first epoch to the best end in sight."""
-        firsts = self.losses[is_unguided(np.arange(len(self.losses))), 0]
-        if not len(starts := np.sort(firsts[np.isfinite(firsts)])):
+        firsts = self.losses[self.unguided, 0]
+        if not len(firsts := np.sort(firsts[np.isfinite(firsts)])):
             return np.ones(len(self.rungs))
         bests = np.fmin.reduce(self.losses, axis=0)
-        poor, median = starts[len(starts) * 9 // 10], starts[len(starts) // 2]
-        gains = min(poor, median + 6 * (median - starts[0])) - np.fmin.accumulate(bests)  # a loss may have exploded
+        poor, median = firsts[len(firsts) * 9 // 10], firsts[len(firsts) // 2]
+        gains = min(poor, median + 6 * (median - firsts[0])) - np.fmin.accumulate(bests)  # a loss may have exploded
         if gains[-1] <= 0:
             return np.ones(len(self.rungs))
         # Each rung that no trial has reached is expected to add a part of what the highest one did.

@@ -59,6 +59,14 @@ def test_the_winner_is_fully_trained(strategy, limit, workers):
     assert search(strategy, slow, workers=workers, **limit).history.leader.state is State.FINISHED
 
 
+def test_auto_looks_around_less_before_it_goes_on_with_short_trainings():
+    def started_before_the_first_promotion(epochs):
+        results = search("auto", budget=10, epochs=epochs).history.results
+        return next(index for index, (_, reached) in enumerate(results) if reached > 1)
+
+    assert [started_before_the_first_promotion(epochs) for epochs in (5, 9, 18, 27)] == [6, 6, 12, 12]
+
+
 def test_auto_stops_trusting_early_epochs_that_mislead():
     def misleading(config):
         return np.where(EPOCHS < 4, 2 - 0.01 * bowl(config), bowl(config) + 1 / EPOCHS), np.ones(27)
