@@ -1,8 +1,9 @@
 """Seconds from the command to a validation accuracy: `hpsearch run` against Ray Tune's ASHA, Optuna and `model.fit`.
 
-    python experiments/speed/time_to_target.py [--seeds 5] [--targets 0.88 0.89 0.9] [--limit 180]
+    python experiments/speed/time_to_target.py [--seeds 5] [--targets 0.88 0.89 0.9] [--limit 400]
 
 Both search the same space on the embedded Fashion-MNIST sample, with all cores, and neither is given a starting point.
+A third side is hpsearch with `schedule: cosine`, which scores the last weights of an epoch, as `model.fit` does.
 Run it on an idle machine.
 """
 
@@ -10,7 +11,6 @@ import argparse
 import json
 import math
 import sqlite3
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -34,6 +34,7 @@ SPACE = {
     "learning_rate": {"min": 1e-4, "max": 1e-1, "log": True},
     "dropout": {"min": 0.0, "max": 0.5},
 }
+OUR_SPACES = {"hpsearch": SPACE, "unaveraged": SPACE | {"schedule": "cosine"}}
 
 
 def stock_trial(config, splits):
@@ -121,9 +122,10 @@ def race(side, seed, targets, limit):
     """Seconds to each target, infinite if it was not reached within the limit, and the epochs trained by the end."""
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as place:
         folder, reached = Path(place), {}
-        (folder / "study.yaml").write_text(json.dumps({"parameters": SPACE, "epochs": EPOCHS, "budget": 1000}))
+        study = {"parameters": OUR_SPACES.get(side), "epochs": EPOCHS, "budget": 1000}
+        (folder / "study.yaml").write_text(json.dumps(study))
         ours = ["-m", "hpsearch", "run", folder / "study.yaml", "--seed", seed, "--finalists", 0, "--out", folder]
-        arguments = ours if side == "hpsearch" else [__file__, "stock", seed, folder]
+        arguments = ours if side in OUR_SPACES else [__file__, "stock", seed, folder]
         start = time.perf_counter()
         log, command = folder / "output", [sys.executable, *map(str, arguments)]
         with log.open("w") as file, subprocess.Popen(command, stdout=file, stderr=file) as search:
@@ -140,19 +142,27 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--targets", type=float, nargs="+", default=[0.88, 0.89, 0.9])
-    parser.add_argument("--limit", type=float, default=180, help="seconds; a run that misses a target counts as this")
+    parser.add_argument("--limit", type=float, default=400, help="seconds; a run that misses a target counts as this")
     options = parser.parse_args()
     load_images()  # both sides start from decoded images
-    times = {"hpsearch": [], "stock": []}
+    times = {side: [] for side in (*OUR_SPACES, "stock")}
     for seed in range(options.seeds):
         for side, taken in times.items():
             seconds, epochs = race(side, seed, options.targets, options.limit)
             print(f"seed {seed}, {side}: {', '.join(f'{each:.0f}' for each in seconds)} s; {epochs} epochs", flush=True)
             taken.append(np.minimum(seconds, options.limit))
-    ours, stock = (np.exp(np.log(taken).mean(axis=0)) for taken in times.values())
-    for target, our, their in zip(options.targets, ours, stock, strict=True):
-        print(f"{target}: geometric means of {our:.0f} s for hpsearch and {their:.0f} s for stock, {their / our:.1f}×")
-    print(f"Over all targets: {statistics.geometric_mean(stock / ours):.1f}×")
+    from scipy import stats  # not above, where it would count in the stock side's start-up
+
+    logs = {side: np.log(taken) for side, taken in times.items()}
+    for side, taken in logs.items():
+        means = ", ".join(f"{each:.0f}" for each in np.exp(taken.mean(axis=0)))
+        print(f"{side}: geometric means of {means} s, and {np.exp(taken.mean()):.0f} s over all targets")
+    for side in OUR_SPACES:
+        ours, stock = logs[side].mean(axis=1), logs["stock"].mean(axis=1)
+        low, high = np.exp(stats.ttest_ind(stock, ours, equal_var=False).confidence_interval(0.9))
+        print(
+            f"{side}: {np.exp(stock.mean() - ours.mean()):.1f}× as fast as stock; 90% interval {low:.1f} to {high:.1f}"
+        )
 
 
 if __name__ == "__main__":
