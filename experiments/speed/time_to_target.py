@@ -10,6 +10,7 @@ Run it on an idle machine.
 import argparse
 import json
 import math
+import os
 import sqlite3
 import subprocess
 import sys
@@ -92,6 +93,8 @@ def stock_search(seed, folder):
 
     data = load_images()
     splits = [tuple(map(np.array, data.split(name))) for name in ("train", "val")]
+    # Tune gives a stopped trial 2 s to end. If Keras takes longer, that worker is lost and never replaced.
+    os.environ["TUNE_FUNCTION_THREAD_TIMEOUT_S"] = "60"
     with ray_session(None, folder / "ray.log"):
         tune.Tuner(
             tune.with_parameters(stock_trial, splits=splits),
@@ -134,7 +137,9 @@ def race(side, seed, targets, limit):
                 reached = {target: seconds for target in targets if best >= target - 1e-6} | reached
                 assert search.poll() is None, f"{side} ended early: {log.read_text()[-2000:]}"
                 time.sleep(0.25)
+            errors = [line for file in folder.rglob("ray.log") for line in file.open() if " ERROR " in line]
             search.terminate()
+        assert not errors, f"{side} did not run as it should: {errors}"
         return [reached.get(target, math.inf) for target in targets], len(scores)
 
 
