@@ -223,7 +223,7 @@ def test_a_gpu_is_shared_and_uses_bfloat16_if_it_can(monkeypatch, capability, bf
     assert not device.configure(Resources(gpus=0)).gpu
 
 
-@pytest.mark.parametrize("change", [{"activation": "prelu"}, AVERAGED])
+@pytest.mark.parametrize("change", [{"activation": "prelu"}, AVERAGED, AVERAGED | {"batch_norm": False}])
 def test_the_delivered_model_is_the_snapshot_and_loads_without_hpsearch(objective, tmp_path, change):
     config = BUSY | change
     objective.device = device.Device()
