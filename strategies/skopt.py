@@ -5,6 +5,7 @@ import warnings
 import numpy as np
 from skopt import Optimizer
 from skopt.space import Categorical, Real
+from skopt.utils import cook_estimator
 
 from hpsearch.history import History
 from hpsearch.strategies.base import Proposal, Start, Strategy
@@ -37,7 +38,10 @@ def _suggest(history: History, rng: np.random.Generator) -> Config:
     losses = np.array([trial.loss for trial in history.trials])
     scored = np.isfinite(losses)
     losses[~scored] = losses[scored].max()
-    optimizer = Optimizer(dimensions, "GP", n_initial_points=1, acq_func="EI", random_state=int(rng.integers(2**31)))
+    draws = np.random.RandomState(rng.integers(2**31))
+    # Given only "GP", the optimizer would also set `n_jobs`, which the model refuses beside scikit-learn 1.10.
+    model = cook_estimator("GP", dimensions, random_state=draws.randint(2**31 - 1))
+    optimizer = Optimizer(dimensions, model, n_initial_points=1, acq_func="EI", random_state=draws)
     with warnings.catch_warnings(action="ignore"):
         optimizer.tell(points, (losses / (np.abs(losses).max() or 1)).tolist())
         chosen = zip(domains, optimizer.ask(), strict=True)
