@@ -6,28 +6,30 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hpsearch.atomic import replacing
+from hpsearch.outputs import write_output
 from hpsearch.values import label
 
 _STARTS_A_FORMULA = ("=", "+", "-", "@")
 
 
-def write_csv(frame: pd.DataFrame, path: Path) -> None:
+def write_csv(frame: pd.DataFrame, path: Path, force: bool = False) -> None:
+    write_output(path, csv_bytes(frame), force)
+
+
+def csv_bytes(frame: pd.DataFrame) -> bytes:
     """Text that a spreadsheet would run as a formula gets an apostrophe before it."""
     safe = frame.rename(columns=_inert)
     for name in safe.select_dtypes(exclude="number"):
         safe[name] = pd.Series(map(_inert, safe[name]), safe.index, dtype=object)
     text = safe.to_csv(index=False, lineterminator="\r\n")
-    with replacing(path) as draft:
-        # Excel reads UTF-8 only after a byte-order mark. Plain ASCII goes without, since the mark trips scripts.
-        draft.write_bytes(text.encode("ascii" if text.isascii() else "utf-8-sig", errors="replace"))
+    # Excel reads UTF-8 only after a byte-order mark. Plain ASCII goes without, since the mark trips scripts.
+    return text.encode("ascii" if text.isascii() else "utf-8-sig", errors="replace")
 
 
-def write_parquet(frame: pd.DataFrame, path: Path) -> None:
+def write_parquet(frame: pd.DataFrame, path: Path, force: bool = False) -> None:
     """A Parquet column has one type, so a column of mixed values is written as text."""
     mixed = {name: frame[name].map(label, na_action="ignore") for name in frame if frame[name].dtype == object}
-    with replacing(path) as draft:
-        pd.DataFrame(dict(frame.items()) | mixed).to_parquet(draft, index=False)
+    write_output(path, pd.DataFrame(dict(frame.items()) | mixed).to_parquet(index=False), force)
 
 
 def _inert(cell: Any) -> Any:

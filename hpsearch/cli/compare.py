@@ -14,6 +14,7 @@ from hpsearch.opening import new_folder
 from hpsearch.store import FILE
 
 if TYPE_CHECKING:
+    from hpsearch.comparison.results import Results
     from hpsearch.comparison.verdict import Comparison
 
 _TRAINING_ONLY = ("data", "epochs", "cpus_per_trial", "gpus_per_trial", "address")
@@ -44,17 +45,20 @@ def compare(
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="By default a new folder. Give it again to resume.")
     ] = None,
+    force: o.Force = False,
 ) -> None:
     """Find out which strategy pays, at equal cost over several seeds."""
     given = dict(locals())
     from hpsearch.comparison.contest import compare_by_replay
+    from hpsearch.comparison.results import Results
 
     if out and ((out / FILE).exists() or out.is_file()):
         raise InputError(
             f"--out: {out} is {'a file' if out.is_file() else 'a study'}; name a folder for the comparison"
         )
     names = None if strategies is None else [name.strip() for name in strategies.split(",") if name.strip()]
-    contest: dict[str, Any] = {"strategies": names, "baseline": baseline, "target": target}
+    results = Results(out, force)
+    contest: dict[str, Any] = {"strategies": names, "baseline": baseline, "target": target, "approve": results.approve}
     contest |= {} if seeds is None else {"seeds": seeds}
     if not replay:
         comparison, out = _train(file, given, contest, out)
@@ -64,7 +68,7 @@ def compare(
                 raise InputError(f"--replay trains nothing, so it takes no --{key.replace('_', '-')}")
         workers = 1 if workers is None else workers
         comparison = compare_by_replay(file, budget=budget, workers=workers, seed=seed or 0, **contest)
-    _deliver(comparison, out or new_folder())
+    _deliver(comparison, results, out or new_folder())
 
 
 def _train(
@@ -90,14 +94,9 @@ def _train(
             folder.rmdir()
 
 
-def _deliver(comparison: "Comparison", folder: Path) -> None:
-    from hpsearch.analysis.spreadsheet import write_csv
+def _deliver(comparison: "Comparison", results: "Results", folder: Path) -> None:
     from hpsearch.report.comparison import table_caption, verdict_table
-    from hpsearch.report.page import write_report
 
     table = verdict_table(comparison).to_string(index=False)
     say("", comparison.about, "", table, "", table_caption(comparison), "", *comparison.findings.values())
-    write_report(comparison, folder / "report.html")
-    write_csv(comparison.verdict, folder / "verdict.csv")
-    write_csv(comparison.runs, folder / "runs.csv")
-    say(f"Files: {', '.join(str(folder / name) for name in ('report.html', 'verdict.csv', 'runs.csv'))}")
+    say(f"Files: {', '.join(map(str, results.write(comparison, folder)))}")

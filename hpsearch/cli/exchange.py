@@ -6,9 +6,10 @@ from typing import Annotated
 
 import typer
 
-from hpsearch.cli.options import Folder
+from hpsearch.cli.options import Folder, Force
 from hpsearch.cli.status import say
 from hpsearch.errors import InputError
+from hpsearch.outputs import check_not_data
 from hpsearch.status import counted, result_lines
 from hpsearch.study import Study
 
@@ -29,6 +30,7 @@ def export(
     by: Annotated[Rows, typer.Option(help="For CSV and Parquet: a row for each trial, or each epoch.")] = Rows.TRIAL,
     name: Annotated[str | None, typer.Option(help="For Optuna: the study's name; by default the folder's.")] = None,
     precision: Annotated[str, typer.Option(help="For a model: fp32, fp16 or int8.")] = "fp32",
+    force: Force = False,
 ) -> None:
     """Write a study as a table or an Optuna storage, or its best model for inference."""
     suffix = Path(target).suffix.lower()
@@ -41,9 +43,10 @@ def export(
         from hpsearch.analysis.frames import epochs_frame, trials_frame
         from hpsearch.analysis.spreadsheet import write_csv, write_parquet
 
-        record = Study.open(folder)
+        record, path = Study.open(folder), Path(target).expanduser()
+        check_not_data(path, record, force)
         frame = trials_frame(record) if by is Rows.TRIAL else epochs_frame(record.epoch_rows())
-        (write_csv if suffix == ".csv" else write_parquet)(frame, Path(target).expanduser())
+        (write_csv if suffix == ".csv" else write_parquet)(frame, path, force)
         say(f"Wrote {target}, with a row for each {by} ({len(frame):,}).")
     else:
         from hpsearch.cli.models import export_model, is_model_target
@@ -53,7 +56,7 @@ def export(
                 f"cannot export to {target}: expected a name ending in .csv, .parquet, .onnx or .tflite, "
                 "saved_model, or an Optuna storage such as sqlite:///optuna.db"
             )
-        export_model(folder, target, precision)
+        export_model(folder, target, precision, force)
 
 
 def import_(

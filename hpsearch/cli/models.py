@@ -9,29 +9,37 @@ from typing import Annotated
 
 import typer
 
-from hpsearch.cli.options import Folder
+from hpsearch.cli.options import Folder, Force
 from hpsearch.cli.status import say
 from hpsearch.errors import InputError
+from hpsearch.outputs import check_not_data, check_output
 from hpsearch.status import printable
+from hpsearch.store import FILE
 from hpsearch.streams import STDERR, STDOUT, redirected
+from hpsearch.study import Study
 
 
 def predict(
     folder: Folder,
     images: Annotated[list[Path], typer.Argument(metavar="IMAGE...", help="Image files, or folders of them.")],
     out: Annotated[Path | None, typer.Option("--out", "--csv", help="Write the predictions to this CSV file.")] = None,
+    force: Force = False,
 ) -> None:
     """Name the five likeliest classes of each image."""
     from hpsearch.analysis.spreadsheet import write_csv
     from hpsearch.vision import inference
 
-    if out and (out.suffix.lower() != ".csv" or out.is_dir()):
-        raise InputError(f"--out: expected a file name ending in .csv, not {out}")
+    if out:
+        if out.suffix.lower() != ".csv":
+            raise InputError(f"--out: expected a file name ending in .csv, not {out}")
+        if (folder / FILE).exists():  # the model's files alone are enough to predict
+            check_not_data(out, Study.open(folder), force)
+        check_output(out, force)
     with _quiet():
         table, notes = inference.predict(folder, images)
     say(*notes, error=True)
     if out:
-        write_csv(table, out)
+        write_csv(table, out, force)
         say(f"Wrote predictions for {len(table):,} images to {out}")
         return
     for image, *cells in table.itertuples(index=False):
@@ -68,11 +76,11 @@ def is_model_target(target: str) -> bool:
     return "://" not in target and Path(target).suffix.lower() in FORMATS
 
 
-def export_model(folder: Path, target: str | Path, precision: str = "fp32") -> None:
+def export_model(folder: Path, target: str | Path, precision: str = "fp32", force: bool = False) -> None:
     from hpsearch.vision.export import export
 
     with _quiet():
-        before, after, notes = export(folder, Path(target).expanduser(), precision.lower())
+        before, after, notes = export(folder, Path(target).expanduser(), precision.lower(), force)
     say(*notes, error=True)
     rows = []
     for model in before, after:

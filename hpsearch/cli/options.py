@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 Folder = Annotated[Path, Argument(metavar="DIR", help="A study's folder.")]
+Force = Annotated[bool, Option("--force", help="Replace a file even if it is not hpsearch's own unchanged output.")]
 
 Data = Annotated[Path | None, Option(help="Images: a folder of class folders, a CSV or an .npz file.")]
 Budget = Annotated[int | None, Option(metavar="N", help="Spend the cost of N full trainings.")]

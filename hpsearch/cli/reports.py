@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from hpsearch.cli.options import Force
+
 
 def report(
     folders: Annotated[list[Path], typer.Argument(metavar="DIR...", help="A study, or several to set side by side.")],
@@ -12,12 +14,13 @@ def report(
         Path | None, typer.Option(help="By default DIR/report.html, or side-by-side.html for several.")
     ] = None,
     trial: Annotated[int | None, typer.Option(help="The trial to look at closely; by default the winner.")] = None,
+    force: Force = False,
 ) -> None:
     """Explain a study in one HTML file that works offline."""
     from hpsearch.report.page import write_report
 
     out = out or (folders[0] / "report.html" if len(folders) == 1 else Path("side-by-side.html"))
-    write_report(folders, out, trial)
+    write_report(folders, out, trial, force=force)
     typer.echo(f"Wrote {out}")
 
 

@@ -1,5 +1,6 @@
 """Runs every strategy on every seed, by replay or by training."""
 
+import hashlib
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -21,7 +22,7 @@ from hpsearch.settings import Settings, whole_number
 from hpsearch.status import counted
 from hpsearch.strategies import make_strategy
 from hpsearch.study import Study
-from hpsearch.values import Config
+from hpsearch.values import Config, dumps
 
 if TYPE_CHECKING:
     from hpsearch.plan import Plan
@@ -40,6 +41,34 @@ class Entry:
     first: list[Config]  # the trials that it starts with
 
 
+@dataclass(frozen=True)
+class Design:
+    """Which searches a comparison is made of. The baseline and the target only change how they are read."""
+
+    problem: str  # a checksum of what is searched, and how
+    source: list[str]  # checksums of which any one identifies it: a record may have moved, or grown in its place
+    budget: int
+    seeds: dict[str, list[int]]  # by strategy: the first and the last
+
+    @classmethod
+    def of(cls, settings: Settings, entries: list[Entry], how: str, *source: Any) -> "Design":
+        problem = [settings.parameters, settings.metric, settings.goal, settings.epochs, settings.fingerprint, how]
+        checksums = [hashlib.sha256(dumps(part).encode()).hexdigest() for part in (problem, *source)]
+        seeds = {entry.label: [entry.seeds[0], entry.seeds[-1]] for entry in entries}
+        return cls(checksums[0], checksums[1:], settings.budget or 0, seeds)
+
+    def departure_from(self, earlier: "Design") -> str | None:
+        """What the earlier one has that this one lacks. None if this one repeats or extends it."""
+        if self.problem != earlier.problem or set(self.source).isdisjoint(earlier.source):
+            return "made from another source or with other settings"
+        if self.budget < earlier.budget:
+            return f"with a budget of {earlier.budget}"
+        for label, (first, last) in earlier.seeds.items():
+            if label not in self.seeds or not self.seeds[label][0] <= first <= last <= self.seeds[label][1]:
+                return f"with {label} on seeds {first} to {last}"
+        return None
+
+
 def compare_by_replay(
     source: Source | None = None,
     strategies: Sequence[Any] | None = None,
@@ -50,13 +79,20 @@ def compare_by_replay(
     seed: int = 0,
     baseline: str | None = None,
     target: float | None = None,
+    approve: Callable[[Design], None] = lambda design: None,
 ) -> Comparison:
-    """`source` is a study whose trials ran to their end, or a table; by default, a VGG's. `workers` are simulated."""
+    """`source` is a study whose trials ran to their end, or a table; by default, a VGG's. `workers` are simulated.
+
+    `approve` sees the design before any search is run, and raises to refuse it.
+    """
     recorded, workers = load_recorded(SAMPLE if source is None else source), whole_number(workers, "workers")
     budget = recorded.budget(None if budget is None else whole_number(budget, "budget"))
     settings = replace(recorded.settings, budget=budget)
     entries = _entries(settings, strategies, seeds, seed)
     baseline = _baseline(entries, baseline, target)
+    how = f"replayed on {counted(workers, 'simulated worker')}"
+    curves = hashlib.sha256(recorded.values.tobytes()).hexdigest()
+    approve(Design.of(settings, entries, how, str(Path(recorded.name).resolve()), curves))
 
     processes = min(cpu_count(), math.ceil(len(entries) * seeds / _WORTH_A_PROCESS))
     shares = [(entry, part.tolist()) for entry in entries for part in np.array_split(entry.seeds, processes)]
@@ -77,7 +113,6 @@ def compare_by_replay(
     clock = "seconds" if recorded.seconds is not None else "epoch lengths" if workers > 1 else None
     if recorded.seconds is None:
         notes.append("The record has no times, so every epoch is taken to last equally long.")
-    how = f"replayed on {counted(workers, 'simulated worker')}"
     return Comparison(Path(recorded.name).stem, settings, searches, baseline, how, clock, target, notes)
 
 
@@ -91,9 +126,12 @@ def compare_by_training(
     target: float | None = None,
     watch: "Watcher | None" = None,
     tell: Callable[[str], None] = print,
+    approve: Callable[[Design], None] = lambda design: None,
 ) -> Comparison:
     """Each search is a study in `folder`. Those that are there already are kept, or go on where they stopped."""
+    from hpsearch.runners.course import check_unused
     from hpsearch.runners.run import run_studies
+    from hpsearch.sources import KINDS
 
     settings = replace(plan.settings, time=None)
     if settings.budget is None:
@@ -103,12 +141,16 @@ def compare_by_training(
     searches: dict[str, list[Run]] = {entry.label: [] for entry in entries}
     # Seed by seed, each with another strategy first, so that none always meets cold workers.
     order = [(entries[(turn + index) % len(entries)], index) for index in range(seeds) for turn in range(len(entries))]
+    places = [folder / f"{quote(entry.label, safe=' ()')}-{entry.seeds[index]}" for entry, index in order]
+    how = "by real training"
+    approve(Design.of(settings, entries, how, [settings.source.get(kind) for kind in KINDS]))
+    for place in places:
+        check_unused(place)
 
     def studies() -> Iterator[Study]:
-        for done, (entry, index) in enumerate(order):
+        for done, ((entry, index), place) in enumerate(zip(order, places, strict=True)):
             name, strategy = make_strategy(entry.strategy)
             own = replace(settings, strategy=name, seed=entry.seeds[index], trials=entry.first)
-            place = folder / f"{quote(entry.label, safe=' ()')}-{own.seed}"
             with replace(plan, settings=own, strategy=strategy).open(place) as study:
                 if study.history.spent > (settings.budget or 0) * settings.epochs:
                     raise InputError(f"budget: {place} has already spent more than {settings.budget}")
@@ -122,7 +164,7 @@ def compare_by_training(
 
     plan.cargo.objective.makes_models = False  # no winner is delivered, so the test split stays unseen
     run_studies(studies(), plan.cargo, replace(plan.options, finalists=0), watch)
-    return Comparison(folder.resolve().name, settings, searches, baseline, "by real training", given_target=target)
+    return Comparison(folder.resolve().name, settings, searches, baseline, how, given_target=target)
 
 
 def _replay(

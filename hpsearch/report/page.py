@@ -11,9 +11,9 @@ import jinja2
 from hpsearch.analysis import frames, together, wording
 from hpsearch.analysis.findings import findings
 from hpsearch.analysis.study import Analysis, Source, analyse
-from hpsearch.atomic import replacing
 from hpsearch.comparison.verdict import Comparison
 from hpsearch.errors import InputError
+from hpsearch.outputs import PAGE_SUFFIXES, Origin, check_output, write_output
 from hpsearch.report.charts import shared_charts, study_charts
 from hpsearch.report.classes import gallery
 from hpsearch.report.comparison import comparison_charts, table_caption, verdict_table
@@ -25,18 +25,31 @@ from hpsearch.values import is_number
 _MOST_CELLS = 400_000  # of the table of trials; this keeps a page under 15 MB
 
 
-def write_report(studies: Source | Sequence[Source] | Comparison, path: str | Path, trial: int | None = None) -> None:
-    """One study's report, several studies side by side, or a comparison. The file needs nothing else to open."""
+def write_report(
+    studies: Source | Sequence[Source] | Comparison, path: str | Path, trial: int | None = None, *, force: bool = False
+) -> None:
+    """One study's report, several studies side by side, or a comparison. The file needs nothing else to open.
+
+    Unless `force`, it replaces only an earlier report that has not been edited.
+    """
     path = Path(path).expanduser()
-    if path.suffix.lower() not in (".html", ".htm"):
+    if path.suffix.lower() not in PAGE_SUFFIXES:
         raise InputError(f"cannot write a report to {path}: its name must end in .html")
+    check_output(path, force)
     if isinstance(studies, Comparison):
-        table, caption = verdict_table(studies), table_caption(studies)
-        page = render("comparison.html", comparison_charts(studies), comparison=studies, table=table, caption=caption)
+        page = comparison_page(studies)
     else:
         page = report_page(analyse([studies] if isinstance(studies, Source) else studies, trial))
-    with replacing(path) as draft:
-        draft.write_text(page, encoding="utf-8", errors="replace")
+    write_page(page, path, force)
+
+
+def write_page(page: str, path: Path, force: bool, origin: Origin | None = None) -> None:
+    write_output(path, page.encode(errors="replace"), force, origin)
+
+
+def comparison_page(comparison: Comparison) -> str:
+    table, caption = verdict_table(comparison), table_caption(comparison)
+    return render("comparison.html", comparison_charts(comparison), comparison=comparison, table=table, caption=caption)
 
 
 def report_page(studies: Sequence[Analysis], served: str | None = None) -> str:

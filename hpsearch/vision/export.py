@@ -2,7 +2,6 @@
 
 import importlib.util
 import os
-import shutil
 import tempfile
 import time
 from collections.abc import Callable
@@ -12,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from hpsearch.atomic import replacing
 from hpsearch.errors import InputError, unknown
+from hpsearch.outputs import check_output, make_way, refusal, write_output
 from hpsearch.vision.classifier import MODEL_FILE, Classifier, Network, run
 from hpsearch.vision.data import ImageData
 from hpsearch.vision.inference import load_model, study_images
@@ -22,6 +21,12 @@ if TYPE_CHECKING:
     import keras
 
 PRECISIONS = ("fp32", "fp16", "int8")
+SAVED_MODEL_FILES = (
+    "saved_model.pb",
+    "fingerprint.pb",
+    "variables/variables.index",
+    "variables/variables.data-00000-of-00001",
+)
 CALIBRATION_IMAGES = 300
 TIMED_CALLS, TIMED_SECONDS = 200, 1.0
 
@@ -70,10 +75,13 @@ ONNX = Format("ONNX", "onnx", _open_onnx, ("tf2onnx", "onnxruntime"))
 FORMATS = {"": SAVED_MODEL, ".savedmodel": SAVED_MODEL, ".onnx": ONNX, ".tflite": LITERT}
 
 
-def export(folder: Path, target: Path, precision: str = "fp32") -> tuple[Measures, Measures, list[str]]:
+def export(
+    folder: Path, target: Path, precision: str = "fp32", force: bool = False
+) -> tuple[Measures, Measures, list[str]]:
     """Write the format that `target` names. Returns measures of the Keras model and of the export, and notes."""
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # or ONNX Runtime reports to its maker once it is imported
     kind, classifier = _checked_format(target, precision), Classifier.open(folder)
+    _check_target(target, kind, force)
     data, notes = None, []
     try:
         data = study_images(folder)
@@ -96,7 +104,8 @@ def export(folder: Path, target: Path, precision: str = "fp32") -> tuple[Measure
             f"{kind.name} {precision.upper()}": (reloaded, draft),
         }
         before, after = _measure(networks, classifier, data)
-        _publish(draft, target)
+        _check_target(target, kind, force)  # again, so that a SavedModel is not left half replaced
+        _publish(draft, target, force)
     return before, after, notes
 
 
@@ -109,12 +118,18 @@ def _checked_format(target: Path, precision: str) -> Format:
         raise InputError(f"--precision: {precision} is for LiteRT (.tflite); {kind.name} is written in fp32")
     if missing := [module for module in kind.modules if not importlib.util.find_spec(module)]:
         raise InputError(f"{target}: needs {' and '.join(missing)}; install the `export` extra: uv sync --extra export")
-    if kind is not SAVED_MODEL and target.is_dir():
-        raise InputError(f"{target}: is a folder")
-    occupied = target.is_file() or (target.is_dir() and any(target.iterdir()))
-    if kind is SAVED_MODEL and occupied and not (target / "saved_model.pb").is_file():
-        raise InputError(f"{target}: holds something other than a SavedModel; name a new folder")
     return kind
+
+
+def _check_target(target: Path, kind: Format, force: bool) -> None:
+    """Other files in a SavedModel's folder, such as the user's notes, are neither in the way nor touched."""
+    if kind is not SAVED_MODEL or not target.is_dir():
+        check_output(target, force)
+        return
+    if not force and any(target.iterdir()) and not (target / "saved_model.pb").exists():
+        raise refusal(target, "holds something other than a SavedModel")
+    for name in SAVED_MODEL_FILES:
+        check_output(target / name, force)
 
 
 def _litert_options(precision: str, data: ImageData | None) -> dict[str, Any]:
@@ -178,10 +193,11 @@ def _latency(network: Network, image: np.ndarray) -> float:
     return float(np.median(np.diff(moments))) * 1000
 
 
-def _publish(draft: Path, target: Path) -> None:
+def _publish(draft: Path, target: Path, force: bool) -> None:
+    if draft.is_dir() and not target.is_dir():
+        make_way(target, force)
     for file in _files(draft):
-        with replacing(target / file.relative_to(draft)) as copy:
-            shutil.copyfile(file, copy)
+        write_output(target / file.relative_to(draft), file.read_bytes(), force)
 
 
 def _files(path: Path) -> list[Path]:

@@ -19,7 +19,7 @@ from hpsearch.study import Study
 from hpsearch.vision.classifier import Classifier, scores
 from hpsearch.vision.data import load_images
 from hpsearch.vision.delivery import deliver_classifier
-from hpsearch.vision.export import _with_quantisable_selu, export
+from hpsearch.vision.export import SAVED_MODEL_FILES, _with_quantisable_selu, export
 from hpsearch.vision.inference import evaluate, predict
 
 CLASSES = ["2", "10", "=beyaz gül"]
@@ -184,6 +184,41 @@ def test_bad_exports(study, tmp_path, monkeypatch):
         with pytest.raises(InputError, match=message):
             export(folder, target, precision)
     assert not list(tmp_path.iterdir())
+
+
+def test_predictions_that_were_corrected_into_labels_are_kept(study, photos, tmp_path):
+    out, images = tmp_path / "out.csv", sorted((photos / "2").iterdir())
+    models.predict(study, images[:1], out)
+    models.predict(study, images[:2], out)
+    out.write_text(labels := out.read_text().replace("class_1", "label"))
+    with pytest.raises(InputError, match="--force"):  # before it looks for the images
+        models.predict(study, [tmp_path / "gone"], out)
+    assert out.read_text() == labels and len(labels.splitlines()) == 3
+    models.predict(study, images[:1], out, force=True)
+    assert len(pd.read_csv(out).class_1) == 1
+
+
+@pytest.mark.parametrize("name", ["a.onnx", "a.tflite", "saved/saved_model.pb"])
+def test_a_model_of_the_users_is_kept(study, tmp_path, name):
+    (tmp_path / name).parent.mkdir(exist_ok=True)
+    (tmp_path / name).write_text("theirs")
+    with pytest.raises(InputError, match="--force"):
+        export(study, tmp_path / name.partition("/")[0])
+    assert [file.read_text() for file in tmp_path.rglob("*") if file.is_file()] == ["theirs"]
+
+
+def test_a_saved_model_is_replaced_whole_or_not_at_all(study, tmp_path):
+    (target := tmp_path / "saved").write_text("theirs")
+    export(study, target, force=True)
+    assert {str(file.relative_to(target)) for file in target.rglob("*.*")} == set(SAVED_MODEL_FILES)
+    (target / "notes.txt").write_text("theirs")
+    export(study, target)
+    assert (target / "notes.txt").read_text() == "theirs"
+    (target / "variables" / "variables.index").write_text("trained further")
+    before = {file: file.read_bytes() for file in target.rglob("*.*")}
+    with pytest.raises(InputError, match=r"variables\.index"):
+        export(study, target)
+    assert {file: file.read_bytes() for file in target.rglob("*.*")} == before
 
 
 def test_model_targets():
