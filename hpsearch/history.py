@@ -12,6 +12,7 @@ from hpsearch.space import Space
 from hpsearch.values import Config
 
 Goal = Literal["minimize", "maximize"]
+Score = Literal["last", "best"]  # which epoch gives a trial its score
 
 
 class State(StrEnum):
@@ -29,11 +30,12 @@ class Trial:
     config: Config
     seed: int
     sign: int  # 1 to minimize, -1 to maximize
+    score: Score
     state: State = State.RUNNING
     values: list[float] = field(default_factory=list)  # the metric after each epoch; NaN where it diverged
     seconds: list[float] = field(default_factory=list)
     best_epoch: int | None = None
-    loss: float = math.inf  # the best value times `sign`, so lower is better
+    scored_epoch: int | None = None  # the best one, or the last that was finite
     saved: int = 0  # it can go on after this epoch; those from there to `reached` would be repeated
     target: int = 0  # its latest job's last epoch
     paid: int = 0  # that job has been charged up to this epoch
@@ -50,29 +52,54 @@ class Trial:
         return self.state in (State.RUNNING, State.INTERRUPTED)
 
     @property
+    def broken(self) -> bool:
+        return self.state in (State.DIVERGED, State.FAILED)
+
+    @property
     def value(self) -> float | None:
-        """Its score: the best epoch's."""
-        return None if self.best_epoch is None else self.values[self.best_epoch - 1]
+        """Its score so far."""
+        return None if self.scored_epoch is None else self.values[self.scored_epoch - 1]
+
+    @property
+    def loss(self) -> float:
+        """Its score times `sign`, so lower is better. Infinite once it has broken down, however well it began."""
+        return math.inf if self.broken or self.value is None else self.sign * self.value
+
+    @property
+    def precedence(self) -> tuple[bool, bool, float, int]:
+        """The order of winning: finished trials first and broken ones last, then by score, then the earliest."""
+        loss = math.inf if self.value is None else self.sign * self.value
+        return self.state is not State.FINISHED, self.broken, loss, self.number
+
+    def losses(self) -> Floats:
+        """[epoch]: its score after each, times `sign`. Infinite where it diverged."""
+        losses = self.sign * np.array(self.values, float)
+        losses = np.minimum.accumulate(losses) if self.score == "best" else losses
+        return np.where(np.isnan(losses), math.inf, losses)
 
     def add_epoch(self, value: float, seconds: float) -> None:
         self.values.append(value)
         self.seconds.append(seconds)
-        if self.sign * value < self.loss:
-            self.loss, self.best_epoch = self.sign * value, len(self.values)
+        if math.isnan(value):
+            return
+        if self.best_epoch is None or self.sign * value < self.sign * self.values[self.best_epoch - 1]:
+            self.best_epoch = self.reached
+        self.scored_epoch = self.best_epoch if self.score == "best" else self.reached
 
 
 class History:
-    def __init__(self, space: Space, epochs: int, goal: Goal, seed: int = 0) -> None:
+    def __init__(self, space: Space, epochs: int, goal: Goal, score: Score, seed: int = 0) -> None:
         self.space = space
         self.epochs = epochs  # of a full training
         self.sign = 1 if goal == "minimize" else -1
+        self.score = score
         self.seed = seed
         self.trials: list[Trial] = []
         self.pending: dict[int, Trial] = {}  # by number: those whose job is not over
         self.results: list[tuple[int, int]] = []  # (trial, epochs reached) each time a job ended; only ever grows
         self.jobs = 0  # proposals taken so far
         self.spent = 0  # epochs charged
-        self.leader: Trial | None = None  # the best so far
+        self.leader: Trial | None = None  # the first by `Trial.precedence`, of those with a score
         self.budget: int | None = None  # in full trainings
         self.time_limit: float | None = None  # in seconds
         self.elapsed = 0.0  # seconds that the search has run, over all its sittings
@@ -92,6 +119,21 @@ class History:
     @property
     def seconds_left(self) -> float:
         return math.inf if self.time_limit is None else self.time_limit - self.elapsed
+
+    @property
+    def any_finished(self) -> bool:
+        return self.leader is not None and self.leader.state is State.FINISHED
+
+    @property
+    def contenders(self) -> list[Trial]:
+        """The trials that the winner is chosen from: those that ran to their end or, failing any, came nearest."""
+        tier = self.leader and self.leader.precedence[:2]
+        return [trial for trial in self.trials if trial.scored_epoch and trial.precedence[:2] == tier]
+
+    @property
+    def fruitless(self) -> bool:
+        """Whether there is nothing to lose by starting over: every trial that told an epoch has broken down."""
+        return all(trial.broken or not trial.values for trial in self.trials)
 
     @property
     def points(self) -> Floats:
@@ -116,7 +158,8 @@ class History:
         self.rank(trial)
 
     def rank(self, trial: Trial) -> None:
-        """Make this trial the leader if it now is. Of equals, the earliest trial leads."""
-        leader = self.leader
-        if trial.best_epoch and (leader is None or (trial.loss, trial.number) < (leader.loss, leader.number)):
+        """Keep `leader` true after a change to this trial."""
+        if trial is self.leader and trial.state is not State.FINISHED:  # it may have fallen behind
+            self.leader = min((each for each in self.trials if each.scored_epoch), key=lambda each: each.precedence)
+        elif trial.scored_epoch and (self.leader is None or trial.precedence < self.leader.precedence):
             self.leader = trial

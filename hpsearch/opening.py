@@ -3,6 +3,7 @@
 import itertools
 import platform
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from dataclasses import asdict, replace
 from datetime import datetime
 from importlib import metadata
@@ -10,10 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from hpsearch.errors import InputError
+from hpsearch.history import Score
 from hpsearch.lock import claim
 from hpsearch.parameters import Specs, listed_in, long_form, read_space
 from hpsearch.record import Record, lessons, new_history
-from hpsearch.settings import DEFAULT_BUDGET, Settings, duration, whole_number
+from hpsearch.settings import DEFAULT_BUDGET, Settings, duration, some_edits, whole_number
 from hpsearch.store import FILE, Store
 from hpsearch.strategies import Strategy, make_strategy
 from hpsearch.values import Config, plain
@@ -31,6 +33,7 @@ def make_settings(
     metric: Any,
     goal: Any,
     seed: Any,
+    score: Any,
     strict: bool = True,
 ) -> tuple[Settings, Strategy]:
     """Unless `strict`, hand-picked trials may lie outside the space."""
@@ -41,7 +44,7 @@ def make_settings(
     name, chooser = make_strategy(strategy)
     specs, first = _first_trials(parameters, trials, name, strict)
     epochs, seed = whole_number(epochs, "epochs"), whole_number(seed, "seed", least=0)
-    settings = Settings(specs, goal, name, first, epochs=epochs, metric=metric, seed=seed)
+    settings = Settings(specs, goal, name, first, epochs=epochs, metric=metric, score=score, seed=seed)
     if budget is None and time is None:
         budget = chooser.natural_budget(new_history(settings), first) or DEFAULT_BUDGET
     return with_limits(settings, budget, time), chooser
@@ -96,9 +99,17 @@ def new_folder() -> Path:
     return folder
 
 
-def open_store(settings: Settings, folder: Path | None, earlier: Record | None) -> Store:
+def default_score(path: str | Path | None, keeps_weights: bool) -> Score:
+    """A stored study keeps its rule. A best epoch counts only where its weights are handed back."""
+    if path is not None and ((folder := Path(path).expanduser()) / FILE).exists():
+        with closing(Store.read(folder)) as store, store.snapshot():
+            return store.facts()["settings"]["score"]
+    return "best" if keeps_weights else "last"
+
+
+def open_store(settings: Settings, folder: Path | None, earlier: Record | None, harmless_edit: bool = False) -> Store:
     """A new store, or the folder's own if these settings continue it."""
-    facts: dict[str, Any] = {"settings": asdict(settings), "created": datetime.now().astimezone().isoformat()}
+    facts: dict[str, Any] = {"settings": asdict(settings), "created": _now()}
     if earlier:
         _check_comparable(settings, earlier)
         facts["earlier"] = lessons(earlier)
@@ -109,16 +120,48 @@ def open_store(settings: Settings, folder: Path | None, earlier: Record | None) 
         if not (folder / FILE).exists():
             return Store.create(folder, facts | {"versions": _versions()}, lock)
         # Read whole before any write, so that a damaged study is left as it is.
-        reader = Store.read(folder)
-        stored = Record(reader, folder)
-        # A misspelt metric stops a search at its first result, and may then be put right.
-        has_results = any(trial.values for trial in stored.trials)
-        settings.check_continues(stored.settings if has_results else replace(stored.settings, metric=settings.metric))
-        reader.close()
-        return Store.write(folder, lock)
+        with closing(Store.read(folder)) as reader:
+            stored = Record(reader, folder)
+        changed, starts_over = _going_on(stored, settings, harmless_edit)
+        store = Store.write(folder, lock)
+        with store.transaction():
+            if starts_over:
+                store.remove_trials()
+                changed |= {"earlier": facts["earlier"]} if earlier else {}
+            for name, value in changed.items():
+                store.set_fact(name, value)
+        return store
     except BaseException:
         lock.close()
         raise
+
+
+def _going_on(stored: Record, settings: Settings, harmless_edit: bool) -> tuple[dict[str, Any], bool]:
+    """The facts that change when a study goes on under these settings, and whether its trials are to be run anew."""
+    old = stored.settings
+    change, edits = settings.change_from(old), settings.edits_from(old)
+    # A caller that knows less about the objective than the study does must not make it forget.
+    source = settings.source if "workdir" in settings.source else old.source | settings.source
+    facts: dict[str, Any] = {"settings": asdict(replace(settings, source=source, code=settings.code or old.code))}
+    if stored.history.fruitless and (stored.trials if change else edits):
+        return facts | dict.fromkeys({"stop_reason", "outcome"} & stored.facts.keys()), True
+    if change:
+        raise InputError(f"this study cannot go on, since {change}; start a new one")
+    if edits and not harmless_edit:
+        raise InputError(
+            f"this study cannot go on, since its code changed: {some_edits(edits)}. Start a new one or, if the edit "
+            "changes no score, say so with --harmless-edit (in Python, harmless_edit=True)"
+        )
+    if edits:
+        edit = {"changed": edits, "after_trials": len(stored.trials), "when": _now()}
+        facts["edits"] = [*stored.facts.get("edits", []), edit]
+    if (settings.budget, settings.time) != (old.budget, old.time):
+        facts["stop_reason"] = None
+    return facts, False
+
+
+def _now() -> str:
+    return datetime.now().astimezone().isoformat()
 
 
 def _check_comparable(settings: Settings, earlier: Record) -> None:

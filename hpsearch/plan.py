@@ -1,21 +1,23 @@
 """From a study file and command-line options, or from a stored study, to all that a run needs."""
 
+import hashlib
 import os
 import shlex
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hpsearch.errors import InputError, unknown
-from hpsearch.opening import check_trials, make_settings, with_limits
+from hpsearch.history import State
+from hpsearch.opening import check_trials, default_score, make_settings, with_limits
 from hpsearch.record import Record
 from hpsearch.runners.nodes import launchable_nodes
 from hpsearch.runners.options import OPTION_NAMES, RunOptions
 from hpsearch.runners.shipping import Cargo
 from hpsearch.settings import Settings, whole_number
-from hpsearch.sources import KINDS, Source, has_cuda_libraries, has_gpu, kind_of, load_cargo, trains_on_images
+from hpsearch.sources import KINDS, Source, code_of, has_cuda_libraries, has_gpu, kind_of, load_cargo, trains_on_images
 from hpsearch.strategies import Strategy, make_strategy
 from hpsearch.study import BUDGET_SPENT, TIME_UP, Study
 from hpsearch.studyfile import read_yaml
@@ -26,7 +28,19 @@ from hpsearch.vision.space import vgg_metric, vgg_space
 if TYPE_CHECKING:
     from hpsearch.vision.data import ImageData
 
-_SEARCH_KEYS = ("parameters", "trials", "strategy", "budget", "time", "epochs", "metric", "goal", "seed", "from")
+_SEARCH_KEYS = (
+    "parameters",
+    "trials",
+    "strategy",
+    "budget",
+    "time",
+    "epochs",
+    "metric",
+    "goal",
+    "score",
+    "seed",
+    "from",
+)
 KEYS = ("data", "image_size", *KINDS, *_SEARCH_KEYS, *OPTION_NAMES)
 
 
@@ -39,23 +53,27 @@ class Plan:
     images: "ImageData | None"
     notes: list[str]  # for the user, before it starts
     warm_start: Record | None = None
+    harmless_edit: bool = False
 
     def open(self, folder: Path | None) -> Study:
         """A new study, or the one in that folder if this plan continues it."""
         source = self.settings.source | ({"folder": str(folder.absolute())} if folder else {})
-        return Study.from_settings(replace(self.settings, source=source), self.strategy, folder, self.warm_start)
+        settings = replace(self.settings, source=source)
+        return Study.from_settings(settings, self.strategy, folder, self.warm_start, self.harmless_edit)
 
 
 def read_plan(file: Path | None, overrides: Mapping[str, Any]) -> Plan:
     """`overrides` has a study file's keys, with None for not given. Paths in the file start from its folder."""
     written = read_yaml(file) if file else {}
+    written_digest = _digest(written)
     given = {key: value for key, value in overrides.items() if value is not None}
     workdir = file.absolute().parent if file else Path.cwd()
     with _within(file, given):
         for key in written:
             if key not in KEYS:
                 raise InputError(unknown("key", key, KEYS))
-        spec = _anchored(written, workdir) | _anchored(given, Path.cwd())
+        given = _anchored(given, Path.cwd())
+        spec = _anchored(written, workdir) | given
         spec = {key: value for key, value in spec.items() if value is not None}
         source = _source(spec, workdir)
         options, gpu, notes = _with_usable_gpus(RunOptions.read(spec), source)
@@ -69,17 +87,18 @@ def read_plan(file: Path | None, overrides: Mapping[str, Any]) -> Plan:
 
     cargo, images = load_cargo(source, gpu)
     source["options"] = asdict(RunOptions.read(spec))
+    if file:
+        source["file"] = {"name": file.name, "digest": written_digest, "overrides": given}
     if images:
         source["image_size"] = images.size
         if "epochs" not in spec:
             settings = replace(settings, epochs=default_epochs(images.counts["train"], gpu))
-    settings = replace(
-        settings, source=source, pausable=cargo.objective.pausable, fingerprint=cargo.objective.fingerprint
-    )
+    settings = _for_objective(settings, source, cargo)
     return Plan(settings, strategy, cargo, options, images, notes + (images.notes if images else []), warm_start)
 
 
-def plan_to_resume(folder: Path, overrides: Mapping[str, Any]) -> Plan:
+def plan_to_resume(folder: Path, overrides: Mapping[str, Any], harmless_edit: bool = False) -> Plan:
+    """A study goes on as it was stored. Its study file is read again only where it may have been mended."""
     record, given = Study.open(folder), {key: value for key, value in overrides.items() if value is not None}
     settings, source = record.settings, dict(record.settings.source)
     if record.live:
@@ -90,6 +109,17 @@ def plan_to_resume(folder: Path, overrides: Mapping[str, Any]) -> Plan:
     for key in ("workdir", "data"):
         if source.get(key):
             source[key] = _followed(source[key], source["folder"], folder)
+    notes = []
+    if file := _edited_file(source):
+        if record.history.fruitless:
+            return read_plan(file, source["file"]["overrides"] | {"address": None} | given)
+        if harmless_edit or _stopped_by_failure(record):
+            with _within(file, {}):
+                mended = _source(read_yaml(file), file.parent)
+            source = {key: value for key, value in source.items() if key not in KINDS}
+            source |= {key: value for key, value in mended.items() if key in KINDS}
+        else:
+            notes.append(f"{file} has changed. This study goes on with the settings that it began with.")
     if "data" in given:
         if not trains_on_images(source):
             raise InputError("--data: this study's objective loads its own data")
@@ -103,16 +133,39 @@ def plan_to_resume(folder: Path, overrides: Mapping[str, Any]) -> Plan:
         )
     # The address is not kept: the study may since have been carried to another machine.
     asked = RunOptions.read(source["options"] | {"address": None} | given)
-    options, _, notes = _with_usable_gpus(asked, source)
+    options, _, gpu_notes = _with_usable_gpus(asked, source)
     source["options"] = asdict(asked)
-    file, colon, name = source.get("strategy", settings.strategy).rpartition(":")
-    source["strategy"] = _followed(file, source["folder"], folder) + colon + name if colon else name
+    place, colon, name = source.get("strategy", settings.strategy).rpartition(":")
+    source["strategy"] = _followed(place, source["folder"], folder) + colon + name if colon else name
     _, strategy = make_strategy(source["strategy"])
     cargo, images = load_cargo(source)
-    settings = replace(
-        settings, source=source, pausable=cargo.objective.pausable, fingerprint=cargo.objective.fingerprint
-    )
-    return Plan(settings, strategy, cargo, options, images, notes)
+    settings = _for_objective(settings, source, cargo)
+    return Plan(settings, strategy, cargo, options, images, notes + gpu_notes, harmless_edit=harmless_edit)
+
+
+def _for_objective(settings: Settings, source: Source, cargo: Cargo) -> Settings:
+    objective = cargo.objective
+    code = code_of(source, objective)
+    return replace(settings, source=source, pausable=objective.pausable, fingerprint=objective.fingerprint, code=code)
+
+
+def _edited_file(source: Source) -> Path | None:
+    if "file" not in source:
+        return None
+    file = Path(source["workdir"], source["file"]["name"])
+    with suppress(InputError):  # whatever is wrong with it is told only if it is needed
+        if not file.is_file() or _digest(read_yaml(file)) == source["file"]["digest"]:
+            return None
+    return file
+
+
+def _digest(written: Mapping[str, Any]) -> str:
+    return hashlib.sha256(repr(written).encode()).hexdigest()[:16]
+
+
+def _stopped_by_failure(record: Record) -> bool:
+    results = record.history.results
+    return not record.stop_reason and bool(results) and record.trials[results[-1][0]].state is State.FAILED
 
 
 def _followed(path: str, old_folder: str, folder: Path) -> str:
@@ -196,7 +249,8 @@ def _settings(spec: dict[str, Any], source: Source, gpu: bool) -> tuple[Settings
     if builtin:
         parameters, trials = vgg_space(parameters, trials, strategy == "manual", gpu, source["image_size"])
     limits = spec.get("budget"), spec.get("time"), spec.get("epochs", 1)
-    return make_settings(parameters, trials, strategy, *limits, metric, goal, spec.get("seed", 0), strict=not builtin)
+    seed, score = spec.get("seed", 0), spec.get("score", default_score(None, trains_on_images(source)))
+    return make_settings(parameters, trials, strategy, *limits, metric, goal, seed, score, strict=not builtin)
 
 
 def _metric(spec: dict[str, Any]) -> tuple[Any, Any]:

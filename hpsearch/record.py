@@ -22,6 +22,7 @@ class Best:
     value: float
     epoch: int
     trial: int
+    finished: bool  # false only if no trial ran to its end
 
 
 class Record:
@@ -32,10 +33,10 @@ class Record:
         self._store = store
         self.live = path is not None and is_claimed(path)  # whether a search is writing to it
         with store.snapshot():
-            self.facts = store.facts()  # settings, versions, created, stop_reason, outcome, earlier
+            self.facts = store.facts()  # docs/storage.md lists them
             self.settings = Settings(**self.facts["settings"])
             self.history = history = new_history(self.settings, self.facts.get("earlier"))
-            trials = [Trial(**row, sign=history.sign) for row in store.trials()]
+            trials = [Trial(**row, sign=history.sign, score=history.score) for row in store.trials()]
             for number, value, seconds in store.curves():
                 trials[number].add_epoch(math.nan if value is None else value, seconds)
             for trial in trials:
@@ -54,12 +55,18 @@ class Record:
         return self.history.trials
 
     @property
+    def winner(self) -> Trial | None:
+        """The trial that the finalists' round chose or, without one, the leader. None before any finite value."""
+        return self.trials[self.outcome["trial"]] if self.outcome else self.history.leader
+
+    @property
     def best(self) -> Best | None:
-        """The best epoch of any trial, or None before the first finite value."""
-        leader = self.history.leader
-        if leader is None or leader.value is None or leader.best_epoch is None:
+        """The winner, with its score in the search."""
+        winner = self.winner
+        if winner is None or winner.value is None or winner.scored_epoch is None:
             return None
-        return Best(copy.deepcopy(leader.config), leader.value, leader.best_epoch, leader.number)
+        finished = winner.state is State.FINISHED
+        return Best(copy.deepcopy(winner.config), winner.value, winner.scored_epoch, winner.number, finished)
 
     @property
     def stop_reason(self) -> str | None:
@@ -73,6 +80,16 @@ class Record:
     def outcome(self) -> dict[str, Any] | None:
         """The winner of a search that ran to its end: see `hpsearch.outcome.Outcome`."""
         return self.facts.get("outcome")
+
+    @property
+    def test_scorings(self) -> int:
+        """How many winners have been scored on the test split: an extended study chooses one anew."""
+        return self.facts.get("test_scorings", 0)
+
+    @property
+    def edits(self) -> list[dict[str, Any]]:
+        """The edits to its code that were called harmless: what `changed`, `after_trials` and `when`."""
+        return self.facts.get("edits", [])
 
     def epoch_rows(self) -> list[tuple[Any, ...]]:
         """Every charged epoch in the order told, with the fields of `store.EpochRow`."""
@@ -97,12 +114,13 @@ class Record:
 
 
 def new_history(settings: Settings, earlier: dict[str, Any] | None = None) -> History:
-    history = History(read_space(settings.parameters), settings.epochs, settings.goal, settings.seed)
+    history = History(read_space(settings.parameters), settings.epochs, settings.goal, settings.score, settings.seed)
     history.budget, history.time_limit, history.pausable = settings.budget, settings.time, settings.pausable
     if earlier:
-        history.earlier = past = History(read_space(earlier["parameters"]), earlier["epochs"], settings.goal)
+        past = History(read_space(earlier["parameters"]), earlier["epochs"], settings.goal, earlier["score"])
+        history.earlier = past
         for number, (config, state, values, seconds) in enumerate(earlier["trials"]):
-            trial = Trial(number, config, 0, past.sign, State(state))
+            trial = Trial(number, config, 0, past.sign, past.score, State(state))
             for value, spent in zip(values, seconds, strict=True):
                 trial.add_epoch(value, spent)
             past.add(trial)
@@ -117,4 +135,5 @@ def lessons(record: Record) -> dict[str, Any]:
         for trial in record.trials
         if trial.values or not trial.pending
     ]
-    return {"parameters": record.settings.parameters, "epochs": record.settings.epochs, "trials": trials}
+    settings = record.settings
+    return {"parameters": settings.parameters, "epochs": settings.epochs, "score": settings.score, "trials": trials}

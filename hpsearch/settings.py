@@ -7,14 +7,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from hpsearch.errors import InputError, unknown
-from hpsearch.history import Goal
+from hpsearch.history import Goal, Score
 from hpsearch.values import Config, dumps, is_number
 
 DEFAULT_BUDGET = 20
 
 _UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 _SPAN = r"(\d+(?:\.\d+)?) *(d|days?|h|hours?|hrs?|m|mins?|minutes?|s|secs?|seconds?) *"
-_FIXED_FOR_GOOD = ("metric", "goal", "fingerprint", "parameters", "trials", "epochs", "strategy", "seed")
+_FIXED_FOR_GOOD = ("metric", "goal", "score", "fingerprint", "parameters", "trials", "epochs", "strategy", "seed")
 
 
 @dataclass(frozen=True)
@@ -27,23 +27,40 @@ class Settings:
     time: float | None = None
     epochs: int = 1
     metric: str | None = None
+    score: Score = "last"
     seed: int = 0
     pausable: bool = True
     source: dict[str, Any] = field(default_factory=dict)  # where the objective and its data are
     fingerprint: str | None = None  # of the data
+    code: dict[str, str] = field(default_factory=dict)  # a digest of each piece of the objective's code, by its name
 
     def __post_init__(self) -> None:
         if self.goal not in ("minimize", "maximize"):
             raise InputError(f"goal: {unknown('goal', self.goal, ['minimize', 'maximize'])}")
+        if self.score not in ("last", "best"):
+            raise InputError(f"score: {unknown('score', self.score, ['last', 'best'])}")
 
-    def check_continues(self, stored: "Settings") -> None:
-        """Refuse a change that would make new trials incomparable with stored ones."""
+    def change_from(self, stored: "Settings") -> str | None:
+        """In words, the first change that would make new trials incomparable with stored ones, code apart."""
         for name in _FIXED_FOR_GOOD:
             old, new = getattr(stored, name), getattr(self, name)
             if dumps(old) != dumps(new):
                 what = "data" if name == "fingerprint" else name
                 change = f" (from {old!r} to {new!r})" if what == name and not isinstance(old, dict | list) else ""
-                raise InputError(f"this study cannot go on, since its {what} changed{change}; start a new one")
+                return f"its {what} changed{change}"
+        return None
+
+    def edits_from(self, stored: "Settings") -> list[str]:
+        """The pieces of code that differ. Ask and tell knows no code, and neither does a study of format 1."""
+        old, new = stored.code, self.code
+        if not (old and new):
+            return []
+        # Pieces come and go with an edit to what uses them, so they are named only if nothing else is.
+        return [name for name in new if old.get(name, new[name]) != new[name]] or sorted(old.keys() ^ new.keys())
+
+
+def some_edits(names: list[str]) -> str:
+    return ", ".join(names[:5]) + (f" and {len(names) - 5:,} more" if len(names) > 5 else "")
 
 
 def whole_number(value: Any, place: str, least: int = 1) -> int:

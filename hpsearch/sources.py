@@ -64,6 +64,14 @@ def load_cargo(source: Source, gpu: bool = False) -> tuple[Cargo, "ImageData | N
     return Cargo(VggObjective(images)), images
 
 
+def code_of(source: Source, objective: Objective) -> dict[str, str]:
+    from hpsearch.objectives.code import command_code, objective_code
+
+    if kind_of(source) == "command":
+        return command_code(source["command"], Path(source["workdir"]))
+    return objective_code(objective)
+
+
 def has_gpu() -> bool:
     if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1") or not shutil.which("nvidia-smi"):
         return False

@@ -6,7 +6,9 @@ from dataclasses import asdict
 from typing import Any
 
 from hpsearch.history import State, Trial
+from hpsearch.outcome import doubts
 from hpsearch.record import Record
+from hpsearch.settings import some_edits
 from hpsearch.values import Config, label
 
 PHASES = ("steps", "startup", "tracing", "data", "checkpoints", "idle")
@@ -16,8 +18,8 @@ def status_of(record: Record) -> dict[str, Any]:
     """What `hpsearch status --json` prints."""
     settings, history, outcome = record.settings, record.history, record.outcome
     counts = Counter(trial.state for trial in record.trials)
-    # A run from the command line still has its winner to choose once the search itself has stopped.
-    complete = record.stop_reason and (outcome or "workdir" not in settings.source or not history.leader)
+    # Unlike ask and tell, a run still has its winner to deliver once the search itself has stopped.
+    complete = record.stop_reason and (outcome or "outcome" not in record.facts or not history.leader)
     return {
         "path": record.path and str(record.path),
         "state": "finished" if complete else "running" if record.live else "interrupted",
@@ -25,6 +27,7 @@ def status_of(record: Record) -> dict[str, Any]:
         "strategy": settings.strategy,
         "metric": settings.metric,
         "goal": settings.goal,
+        "score": settings.score,
         "budget": settings.budget,
         "time": settings.time,
         "epochs": settings.epochs,
@@ -36,6 +39,8 @@ def status_of(record: Record) -> dict[str, Any]:
         "winner": outcome and {name: value for name, value in outcome.items() if name != "test"},
         **({"test_accuracy": None} if "image_size" in settings.source else {}),
         **(outcome["test"] if outcome else {}),
+        "test_scorings": record.test_scorings,
+        "edits": record.edits,
         "worker_seconds": {phase: record.timings[phase] for phase in PHASES if phase in record.timings},
         "failures": list(_failures(record)),
         "versions": record.facts.get("versions"),
@@ -57,15 +62,13 @@ def _failures(record: Record) -> Iterator[dict[str, Any]]:
 
 
 def result_lines(record: Record) -> list[str]:
-    """The best score, the winner and its settings."""
+    """The winner, its scores and its settings."""
     best, outcome, metric = record.best, record.outcome, record.settings.metric or "value"
     if best is None:
         return ["No trial has a score yet."]
     at_epoch = f", epoch {best.epoch}" if record.settings.epochs > 1 else ""
-    lines = [f"Best {metric}: {best.value:.4g} (trial {best.trial}{at_epoch})"]
-    if outcome and outcome["finalists"] and outcome["finalists"][0]["mean"] is None:
-        lines.append("No finalist gave a score when it was retrained, so that trial is the winner.")
-    elif outcome and outcome["finalists"]:
+    lines = [*doubts(record.history, outcome), f"Best {metric}: {best.value:.4g} (trial {best.trial}{at_epoch})"]
+    if outcome and outcome["finalists"] and outcome["finalists"][0]["mean"] is not None:
         finalists, epochs = outcome["finalists"], outcome["finalist_epochs"]
         seeds = counted(len(finalists[0]["values"]), "fresh seed")
         cost = f"{counted(epochs, 'epoch')}, {epochs / record.history.spent:.0%} of the search"
@@ -80,7 +83,14 @@ def result_lines(record: Record) -> list[str]:
         lines.append(f"Test accuracy: {test['test_accuracy']:.1%} on {images} ({interval})")
     elif test:
         lines.append("Test scores: " + ", ".join(f"{name} {value:.4g}" for name, value in test.items()))
-    return [*lines, f"Settings: {searched_settings(record, outcome['config'] if outcome else best.config)}"]
+    return [*lines, *edit_lines(record), f"Settings: {searched_settings(record, best.config)}"]
+
+
+def edit_lines(record: Record) -> list[str]:
+    return [
+        f"Edited after {counted(edit['after_trials'], 'trial')}, and called harmless: {some_edits(edit['changed'])}."
+        for edit in record.edits
+    ]
 
 
 def searched_settings(record: Record, config: Config) -> str:

@@ -12,7 +12,7 @@ from hpsearch.history import State, Trial
 from hpsearch.values import dumps, loads
 
 FILE = "study.db"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _APPLICATION_ID = int.from_bytes(b"hpsr")
 
 _SCHEMA = f"""
@@ -109,7 +109,13 @@ class Store:
             connection = _connect(str(folder / FILE))
             connection.execute("PRAGMA journal_mode = WAL")  # readers never block the search
             connection.execute("PRAGMA synchronous = FULL")
-        return cls(connection, folder / FILE, lock)
+        store = cls(connection, folder / FILE, lock)
+        with store.transaction():
+            if store._version() < FORMAT_VERSION:
+                for name, value in store.facts().items():
+                    store.set_fact(name, value)
+                connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+        return store
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -154,16 +160,19 @@ class Store:
 
     def add_timings(self, seconds: dict[str, float]) -> None:
         self._db.executemany(
-            "INSERT INTO timings VALUES (?, ?) ON CONFLICT DO UPDATE SET seconds = seconds + excluded.seconds",
+            # Before 3.35, SQLite wants the conflict's column named.
+            "INSERT INTO timings VALUES (?, ?) ON CONFLICT (phase) DO UPDATE SET seconds = seconds + excluded.seconds",
             seconds.items(),
         )
 
     def remove_trials(self) -> None:
-        for table in ("trials", "jobs", "results"):
+        for table in ("trials", "jobs", "epochs", "results"):
             self._db.execute(f"DELETE FROM {table}")
 
     def facts(self) -> dict[str, Any]:
-        return {name: loads(value) for name, value in self._db.execute("SELECT * FROM facts")}
+        """In the current format, whichever the file has."""
+        facts = {name: loads(value) for name, value in self._db.execute("SELECT * FROM facts")}
+        return _from_format_1(facts) if self._version() == 1 else facts
 
     def trials(self) -> Iterator[dict[str, Any]]:
         cursor = self._db.execute("SELECT * FROM trials ORDER BY number")
@@ -204,6 +213,20 @@ class Store:
 
     def jobs(self, limit: int) -> list[tuple[Any, ...]]:
         return self._db.execute("SELECT * FROM jobs ORDER BY rowid LIMIT ?", (limit,)).fetchall()
+
+    def _version(self) -> int:
+        return self._db.execute("PRAGMA user_version").fetchone()[0]
+
+
+def _from_format_1(facts: dict[str, Any]) -> dict[str, Any]:
+    """It scored every trial by its best epoch, and kept no count of its uses of the test split."""
+    for name in {"settings", "earlier"} & facts.keys():
+        facts[name]["score"] = "best"
+    if "workdir" in facts["settings"]["source"]:
+        facts.setdefault("outcome", None)
+    if facts.get("outcome") and facts["outcome"]["test"]:
+        facts["test_scorings"] = 1
+    return facts
 
 
 def _connect(database: str, uri: bool = False) -> sqlite3.Connection:

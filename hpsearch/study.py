@@ -7,17 +7,19 @@ import platform
 import threading
 import time
 import weakref
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
 from hpsearch.errors import InputError, SearchError
-from hpsearch.history import Goal, State, Trial
+from hpsearch.history import Goal, Score, State, Trial
 from hpsearch.metrics import read_result
-from hpsearch.opening import make_settings, open_store
+from hpsearch.opening import default_score, make_settings, open_store
+from hpsearch.outcome import Outcome
 from hpsearch.record import Record, new_history
 from hpsearch.settings import Settings
 from hpsearch.store import EpochRow, JobRow, Store
@@ -63,13 +65,15 @@ class Study(Record):
         path: str | Path | None = None,
         *,
         metric: str | None = None,
+        score: Score | None = None,
         trials: Sequence[Config] = (),
         time: str | float | None = None,
         warm_start: str | Path | Record | None = None,
         pausable: bool = True,
         clock: Clock = time.monotonic,
     ) -> None:
-        settings, chooser = make_settings(parameters, trials, strategy, budget, time, epochs, metric, goal, seed)
+        score = default_score(path, keeps_weights=False) if score is None else score
+        settings, chooser = make_settings(parameters, trials, strategy, budget, time, epochs, metric, goal, seed, score)
         self._begin(replace(settings, pausable=pausable), chooser, path, warm_start, clock)
 
     @classmethod
@@ -79,10 +83,10 @@ class Study(Record):
         strategy: Strategy,
         path: str | Path | None,
         warm_start: str | Path | Record | None = None,
-        clock: Clock = time.monotonic,
+        harmless_edit: bool = False,
     ) -> Self:
         study = cls.__new__(cls)
-        study._begin(settings, strategy, path, warm_start, clock)
+        study._begin(settings, strategy, path, warm_start, time.monotonic, harmless_edit)
         return study
 
     @staticmethod
@@ -97,39 +101,33 @@ class Study(Record):
         path: str | Path | None,
         warm_start: str | Path | Record | None,
         clock: Clock,
+        harmless_edit: bool = False,
     ) -> None:
         folder = None if path is None else Path(path).expanduser().absolute()
         earlier = self.open(warm_start) if isinstance(warm_start, str | Path) else warm_start
-        if folder and (holder := _writers.get(folder)):
-            holder.close()
-        super().__init__(open_store(settings, folder, earlier), folder)
+        if folder and (holder := _writers.get(folder.resolve())):
+            holder._close("a newer Study in this process has opened that folder; use that one")
+        super().__init__(open_store(settings, folder, earlier, harmless_edit), folder)
         if folder:
-            _writers[folder] = self
+            _writers[folder.resolve()] = self
+        self._closed_since: str | None = None
         self.strategy = strategy
         self._epoch_rows = self._job_rows = -1  # its own rows all belong to it
         self._mutex = threading.RLock()
         self._leases: dict[int, _Lease] = {}
         self._just_paused: list[Trial] = []
         self._clock, self._clock_zero = clock, clock() - self.history.elapsed
-        self.history.budget, self.history.time_limit = settings.budget, settings.time
-        with self._store.transaction():
-            if (settings.budget, settings.time) != (self.settings.budget, self.settings.time):
-                self._set_fact("stop_reason", None)
-            self._set_fact("settings", asdict(settings))
+        with self._writing():
             self._store.end_open_jobs(self.history.elapsed)
             for trial in self.trials:
                 if trial.pending or (trial.saved and not settings.pausable):
                     trial.state = State.INTERRUPTED if trial.pending else trial.state
                     trial.saved *= settings.pausable
                     self._store.update_trial(trial)
-        self.settings = settings
 
     def close(self) -> None:
         """Let go of the folder. The study can still be read."""
-        with self._mutex:
-            if self.path and self.live:
-                self._store.close()
-                self._store, self.live = Store.read(self.path), False
+        self._close("it has been closed; make a new Study with that path to go on")
 
     def __enter__(self) -> Self:
         return self
@@ -141,7 +139,7 @@ class Study(Record):
         """The next job, or None if there is nothing to do now."""
         with self._mutex:
             trial, until = self._choose()
-            with self._store.transaction():
+            with self._writing():
                 for paused in self._just_paused:
                     if paused is not trial:
                         paused.saved = 0
@@ -171,7 +169,7 @@ class Study(Record):
             seconds = float(seconds if seconds is not None else now - lease.since if lease else 0)
             value = value if math.isfinite(value) else math.nan
             is_new = epoch > told.reached and not after_the_end
-            with self._store.transaction():
+            with self._writing():
                 if epoch > told.paid:
                     self._charge(told, epoch)
                     row = EpochRow(told.number, epoch, value, json.dumps(metrics), seconds, now, not is_new)
@@ -194,12 +192,12 @@ class Study(Record):
                 self.fail(trial, "it ended without reporting a result")
 
     def fail(self, trial: int, cause: object) -> None:
-        """End a trial badly. The epoch that it failed in is charged, and its earlier ones still count."""
+        """End a trial badly. The epoch that it failed in is charged, and it can no longer win."""
         self._end(trial, State.FAILED, str(cause).encode(errors="replace").decode())
 
     def release(self, trial: int) -> None:
         """Take back a job whose worker is gone. It is handed out again, and lost epochs are redone without charge."""
-        with self._mutex, self._store.transaction():
+        with self._writing():
             released = self._trial(trial)
             if lease := self._leases.pop(trial, None):
                 released.state = State.INTERRUPTED
@@ -209,13 +207,13 @@ class Study(Record):
 
     def forget(self, trial: int) -> None:
         """Note that a trial's saved state is gone, so that continuing it repeats its epochs."""
-        with self._mutex, self._store.transaction():
+        with self._writing():
             self._trial(trial).saved = 0
             self._store.update_trial(self.trials[trial])
 
-    def start_over_if_fruitless(self) -> None:
+    def start_over_without_results(self) -> None:
         """Trials that all failed before any result show a broken objective, not bad settings, so they run again."""
-        with self._mutex, self._store.transaction():
+        with self._writing():
             if self.trials and not self._leases and not any(trial.values for trial in self.trials):
                 self._store.remove_trials()
                 self._set_fact("stop_reason", None)
@@ -223,11 +221,18 @@ class Study(Record):
 
     def note(self, name: str, value: Any) -> None:
         """Keep a fact with the study."""
-        with self._mutex, self._store.transaction():
+        with self._writing():
             self._set_fact(name, value)
 
+    def conclude(self, outcome: Outcome) -> None:
+        """Record the winner. Each score on the test split is counted, since it may steer what the user does next."""
+        with self._writing():
+            self._set_fact("outcome", outcome)
+            if outcome["test"]:
+                self._set_fact("test_scorings", self.test_scorings + 1)
+
     def add_timings(self, seconds: dict[str, float]) -> None:
-        with self._mutex, self._store.transaction():
+        with self._writing():
             self._store.add_timings(seconds)
             self.timings = self._store.timings()
 
@@ -241,6 +246,20 @@ class Study(Record):
     def out_of_time(self) -> bool:
         self._tick()
         return self.history.seconds_left <= 0
+
+    def _close(self, cause: str) -> None:
+        with self._mutex:
+            if self.path and self.live:
+                self._store.close()
+                self._store, self.live, self._closed_since = Store.read(self.path), False, cause
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        with self._mutex:
+            if self._closed_since:
+                raise InputError(f"this Study can no longer write to {self.path}, since {self._closed_since}")
+            with self._store.transaction():
+                yield
 
     def _choose(self) -> tuple[Trial | None, int]:
         """The trial to train next and the epoch to train it to. Changes nothing, except to note the search's end."""
@@ -278,9 +297,10 @@ class Study(Record):
 
     def _trial_for(self, proposal: Start | Continue) -> Trial:
         if isinstance(proposal, Start):
-            number = len(self.trials)
-            seed = int(np.random.SeedSequence(self.history.seed, spawn_key=[number]).generate_state(1)[0] >> 1)
-            return Trial(number, plain(proposal.config, "the strategy's configuration"), seed, self.history.sign)
+            history, number = self.history, len(self.trials)
+            seed = int(np.random.SeedSequence(history.seed, spawn_key=[number]).generate_state(1)[0] >> 1)
+            config = plain(proposal.config, "the strategy's configuration")
+            return Trial(number, config, seed, history.sign, history.score)
         if not isinstance(proposal, Continue) or self._trial(proposal.trial).state is not State.PAUSED:
             raise SearchError(f"the strategy proposed {proposal!r}, which neither starts nor continues a paused trial")
         return self.trials[proposal.trial]
@@ -326,7 +346,7 @@ class Study(Record):
             trial.saved = epoch
 
     def _end(self, number: int, state: State, cause: str | None) -> None:
-        with self._mutex, self._store.transaction():
+        with self._writing():
             trial = self._trial(number)
             if trial.pending or trial.state is State.PAUSED:
                 if trial.pending and state is State.FAILED:
@@ -337,6 +357,7 @@ class Study(Record):
     def _close_job(self, trial: Trial, state: State, cause: str | None) -> None:
         trial.state, trial.cause = state, cause
         trial.saved *= state is State.PAUSED
+        self.history.rank(trial)
         self.history.pending.pop(trial.number, None)
         self.history.results.append((trial.number, trial.reached))
         self._store.add_result(trial.number, trial.reached)

@@ -1,5 +1,6 @@
 """Asynchronous successive halving: trials pause at rungs, and the best of each rung go on."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -102,8 +103,8 @@ def _is_ending(history: History, standings: Standings, paused: Mask, cost: int) 
 
 def _must_wait(history: History) -> bool:
     """Whether the last of the budget may be needed by a leader that is still on its way to a rung."""
-    leader = history.leader
-    if leader is None or not leader.pending or leader.target == history.epochs:
+    leader = min(history.trials, key=lambda trial: trial.loss, default=None)  # finished or not
+    if leader is None or leader.loss == math.inf or not leader.pending or leader.target == history.epochs:
         return False
     return history.epochs_left < 2 * history.epochs - leader.target
 
@@ -123,4 +124,6 @@ def _best_to_finish(history: History, standings: Standings, paused: Mask) -> Con
 
 def _by_loss(standings: Standings, paused: Mask) -> list[int]:
     numbers = np.flatnonzero(paused)
-    return numbers[np.argsort(np.fmin.reduce(standings.losses[numbers], axis=1), kind="stable")].tolist()
+    losses = standings.losses[numbers]
+    latest = losses[np.arange(len(numbers)), reached(losses.T) - 1]
+    return numbers[np.argsort(latest, kind="stable")].tolist()

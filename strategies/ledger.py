@@ -18,7 +18,7 @@ class Standings:
     """A row for each trial. Only jobs that have ended count."""
 
     rungs: NDArray[np.intp]  # some epochs, the last among them
-    losses: Floats  # [trial, rung]: the best loss up to that epoch; NaN if unknown, infinite once it broke down
+    losses: Floats  # [trial, rung]: the trial's loss after that epoch; NaN if unknown, infinite once it broke down
     going: NDArray[np.bool_]  # it has results and could be trained further
     pace: Floats  # seconds an epoch
 
@@ -58,13 +58,14 @@ class Ledger:
         for index, (number, reached) in news:
             trial, known, losses = history.trials[number], self._known[number], self._losses[number]
             over = latest[number] == index and not trial.pending and trial.state is not State.PAUSED
-            curve = [trial.sign * value for value in trial.values[:reached] if not math.isnan(value)]
+            curve = trial.losses()[:reached]
+            curve = curve[curve < math.inf]
             passed = int(self._rungs.searchsorted(len(curve), side="right"))
-            if curve:
-                losses[:passed] = np.minimum.accumulate(curve)[self._rungs[:passed] - 1]
+            if len(curve):
+                losses[:passed] = curve[self._rungs[:passed] - 1]
                 self._pace[number] = sum(trial.seconds[:reached]) / reached
             if over:
-                losses[passed:] = trial.loss if trial.state is State.FINISHED else math.inf
+                losses[passed:] = trial.loss
                 passed, known[-1] = len(losses), index
             known[:passed] = np.minimum(known[:passed], index)
             known[-2] = min(known[-2], index)

@@ -24,7 +24,7 @@ class Skopt(Strategy):
         self._random = self._random or covering(history, uniform(history))
         if (fallback := self._random.first(history)) is None:
             return USED_UP
-        config = _suggest(history, rng) if len(history.results) >= STARTS and history.leader else fallback
+        config = _suggest(history, rng) if len(history.results) >= STARTS and history.any_finished else fallback
         return Start(fallback if history.tried(config) else config)
 
 

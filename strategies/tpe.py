@@ -62,10 +62,8 @@ class OptunaSampler(Strategy):
         if offer:
             self._study.tell(offer[1], state=TrialState.FAIL)
         for number, _ in history.results[self._told :]:
-            if (loss := history.trials[number].loss) < math.inf:
-                self._study.tell(self._mirrors[number], loss)
-            else:
-                self._study.tell(self._mirrors[number], state=TrialState.FAIL)
+            # A broken trial is told as an infinite loss: samplers pass over failed ones, and would go there again.
+            self._study.tell(self._mirrors[number], history.trials[number].loss)
         self._told = len(history.results)
 
 

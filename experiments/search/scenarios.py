@@ -24,7 +24,7 @@ USUAL = {"rugged": 0.03, "noise": 0.003}
 
 def search(problem, strategy, curves=None, **arguments):
     arguments = {"parameters": problem.parameters, "epochs": problem.epochs, "seed": problem.seed} | arguments
-    return replay(curves or problem, strategy=strategy, goal="minimize", **arguments)
+    return replay(curves or problem, strategy=strategy, goal="minimize", score="best", **arguments)
 
 
 def regret(problem, study):

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from hpsearch.analysis.frames import spell
-from hpsearch.analysis.standing import best_by, known_until
+from hpsearch.analysis.standing import known_until, score_after
 from hpsearch.analysis.wording import number, setting
 from hpsearch.domains import Choice, Domain, Floats
 from hpsearch.history import Trial
@@ -85,7 +85,7 @@ def neighbours(trials: Sequence[Trial], centre: Trial, points: Floats, epochs: i
     for trial in chosen:
         changes = _changes(centre.config, trial.config)
         epoch = min(known_until(trial, epochs), known_until(centre, epochs))
-        scores = best_by(trial, epoch), best_by(centre, epoch)
+        scores = score_after(trial, epoch), score_after(centre, epoch)
         rows.append((trial.number, trial.state.value, bool(single), changes, epoch, *scores))
     columns = ["trial", "state", "one_change", "change", "epoch", "value", "reference"]
     frame = pd.DataFrame(rows, columns=columns).astype({"value": float, "reference": float})

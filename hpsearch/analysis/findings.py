@@ -7,8 +7,9 @@ from hpsearch.analysis.importance import FEWEST_TRIALS
 from hpsearch.analysis.standing import is_whole
 from hpsearch.analysis.study import Analysis
 from hpsearch.analysis.wording import apart, listing, number, setting, shortened
-from hpsearch.history import State
-from hpsearch.status import counted
+from hpsearch.history import State, Trial
+from hpsearch.outcome import doubts
+from hpsearch.status import counted, edit_lines
 
 
 def findings(study: Analysis) -> dict[str, str]:
@@ -20,6 +21,7 @@ def findings(study: Analysis) -> dict[str, str]:
         said = {
             "Winner": _winner(study),
             "Honest score": _honest_score(study),
+            "Code": " ".join(edit_lines(study.record)),
             "What mattered": _what_mattered(study),
             "Ranges": _ranges(study),
             "More budget": " ".join(filter(None, [_more_budget(study), _more_epochs(study)])),
@@ -29,21 +31,28 @@ def findings(study: Analysis) -> dict[str, str]:
 
 
 def _winner(study: Analysis) -> str:
-    winner, leader, history = study.winner, study.history.leader, study.history
-    assert winner and leader
+    winner, history = study.winner, study.history
+    assert winner
     verb = "won" if study.status == "finished" else "leads so far"
-    when = f" at epoch {winner.best_epoch} of {history.epochs}" if history.epochs > 1 else ""
-    text = f"Trial {winner.number} {verb}, with {study.metric} {number(winner.value)}{when}."
-    if winner is not leader:
-        fate = "failed later" if leader.state is State.FAILED else "did worse on fresh seeds"
-        text += f" Trial {leader.number} scored {number(leader.value)} in the search, but {fate}."
-    elif ties := sum(trial.loss == winner.loss for trial in history.trials) - 1:
-        text += f" {counted(ties, 'other trial')} reached the same score."
-    if winner.state is State.PAUSED:
-        text += f" It was stopped early, after {counted(winner.reached, 'epoch')}."
-    elif winner.state in (State.FAILED, State.DIVERGED):
-        text += f" It later {winner.state}, so these settings may be unsafe."
-    return text
+    when = f" at epoch {winner.scored_epoch} of {history.epochs}" if history.epochs > 1 else ""
+    said = [
+        *doubts(history, study.outcome),
+        f"Trial {winner.number} {verb}, with {study.metric} {number(winner.value)}{when}.",
+    ]
+    top = min(study.ranking, key=lambda trial: history.sign * (trial.value or 0))  # the winner, among equals
+    if top is not winner:
+        said.append(
+            f"Trial {top.number} scored {number(top.value)} in the search, but {_fate(top, len(study.finalists) > 0)}."
+        )
+    elif ties := sum(trial.value == winner.value for trial in history.contenders if trial is not winner):
+        said.append(f"{counted(ties, 'other trial')} reached the same score.")
+    return " ".join(said)
+
+
+def _fate(trial: Trial, retrained: bool) -> str:
+    if trial.state is State.FINISHED:
+        return "did worse on fresh seeds" if retrained else "broke a constraint in Optuna"
+    return f"{trial.state} later" if trial.broken else "has not run to its end"
 
 
 def _honest_score(study: Analysis) -> str:
@@ -152,7 +161,7 @@ def _more_budget(study: Analysis) -> str:
         found = progress.epochs.iloc[progress.best.tolist().index(now)] / history.spent
         return f"{no}: the best score came {found:.0%} of the way in, and nothing has beaten it since."
     # A gain counts if it is large beside the best's lead over a typical full training, and beside the noise.
-    whole = [trial.loss for trial in study.ranking if is_whole(trial)] or [history.sign * then]
+    whole = [trial.loss for trial in study.ranking if trial.state is State.FINISHED] or [history.sign * then]
     enough = max(0.1 * abs(float(np.median(whole)) - history.sign * now), _noise(study))
     change = "the second half of the search took the best score from {} to {}".format(*apart(then, now))
     return f"Likely to help: {change}." if abs(now - then) > enough else f"{no}: {change}, a small gain."

@@ -12,7 +12,7 @@ from hpsearch.record import Record
 from hpsearch.store import EpochRow, JobRow
 from hpsearch.values import is_number, label
 
-TRIAL_COLUMNS = ("trial", "state", "value", "best_epoch", "epochs", "seconds")
+TRIAL_COLUMNS = ("trial", "state", "value", "best_epoch", "epochs", "seconds", "winner")
 EPOCH_COLUMNS = ("trial", "epoch", "value", "seconds", "elapsed")
 
 
@@ -47,7 +47,7 @@ def column_names(names: Collection[str], fixed: Collection[str], prefix: str) ->
 
 
 def trials_frame(record: Record) -> pd.DataFrame:
-    trials = record.trials
+    trials, winner = record.trials, record.winner
     columns = {
         "trial": pd.Series([trial.number for trial in trials], dtype=int),
         "state": pd.Series([trial.state.value for trial in trials], dtype="string"),
@@ -55,6 +55,7 @@ def trials_frame(record: Record) -> pd.DataFrame:
         "best_epoch": pd.Series([trial.best_epoch for trial in trials], dtype="Int64"),
         "epochs": pd.Series([trial.reached for trial in trials], dtype=int),
         "seconds": pd.Series([sum(trial.seconds) for trial in trials], dtype=float),
+        "winner": pd.Series([trial is winner for trial in trials], dtype=bool),
     }
     for name, column in column_names(parameter_names(record), TRIAL_COLUMNS, "parameters").items():
         columns[column] = _parameter_column([trial.config.get(name, pd.NA) for trial in trials])
@@ -80,13 +81,21 @@ def jobs_frame(record: Record) -> pd.DataFrame:
 
 
 def progress_frame(record: Record) -> pd.DataFrame:
-    """A row for each new best value, and one for the end, with the epochs and seconds spent by then."""
+    """A row for each new best score, and one for the end, with the epochs and seconds spent by then.
+
+    Only the contenders count, and an epoch for no more than its trial's score, so it ends at the leader's.
+    """
     told, history = record.epoch_numbers(), record.history
+    scores = np.full(len(history.trials), np.inf)
+    for trial in history.contenders:
+        scores[trial.number] = history.sign * (trial.value or 0)
     losses = np.where(told["repeat"] | np.isnan(told["value"]), np.inf, history.sign * told["value"])
+    losses = np.maximum(losses, scores[told["trial"]])
     rows = np.flatnonzero(losses < np.minimum.accumulate(np.append(np.inf, losses))[:-1])
     spent = rows + 1 + np.searchsorted(_failure_times(record, told["trial"]), told["elapsed"][rows], side="left")
+    best = history.sign * losses[rows]
     frame = pd.DataFrame(
-        {"epochs": spent, "seconds": told["elapsed"][rows], "best": told["value"][rows], "trial": told["trial"][rows]}
+        {"epochs": spent, "seconds": told["elapsed"][rows], "best": best, "trial": told["trial"][rows]}
     )
     if len(frame) and spent[-1] < history.spent:
         frame = pd.concat([frame, frame.tail(1).assign(epochs=history.spent, seconds=history.elapsed)])

@@ -26,7 +26,7 @@ def standings(trials: Sequence[Trial], epochs: int) -> Floats:
         return np.full(len(trials), 0.5)
     lengths = np.array([known_until(trial, epochs) for trial in trials])
     levels = np.unique(lengths)
-    losses = np.array([_best_by(trial, levels) for trial in trials])
+    losses = np.array([_losses_after(trial, levels) for trial in trials])
     wins = np.full(len(trials), -0.5)  # each will tie with itself
     for level, loss in zip(levels, losses.T, strict=True):
         ends_here, goes_on = lengths == level, lengths > level
@@ -35,15 +35,14 @@ def standings(trials: Sequence[Trial], epochs: int) -> Floats:
     return wins / (len(trials) - 1)
 
 
-def best_by(trial: Trial, epoch: int) -> float:
-    """Its best value up to that epoch; NaN if it has none."""
-    loss = _best_by(trial, np.array([epoch]))[0] if trial.values and epoch else np.inf
+def score_after(trial: Trial, epoch: int) -> float:
+    """Its score after that epoch; NaN if it has none."""
+    loss = _losses_after(trial, np.array([epoch]))[0] if trial.values and epoch else np.inf
     return float(trial.sign * loss) if np.isfinite(loss) else np.nan
 
 
-def _best_by(trial: Trial, epochs: np.ndarray) -> Floats:
-    losses = np.fmin.accumulate(np.append(np.inf, trial.sign * np.array(trial.values)))
-    return losses[np.minimum(epochs, trial.reached)]
+def _losses_after(trial: Trial, epochs: np.ndarray) -> Floats:
+    return np.append(np.inf, trial.losses())[np.minimum(epochs, trial.reached)]
 
 
 def _beaten(losses: Floats, rivals: Floats) -> Floats:

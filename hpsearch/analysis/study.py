@@ -39,7 +39,7 @@ class Analysis:
         self.parameters = {parameter.name: parameter for parameter in history.space.free}
         self.outcome = record.outcome
         self.status: str = status_of(record)["state"]
-        self.winner = history.trials[self.outcome["trial"]] if self.outcome else history.leader
+        self.winner = record.winner
         if trial is not None and not 0 <= trial < len(history.trials):
             raise InputError(f"trial: {self.name} has no trial {trial}")
         self.focus = self.winner if trial is None else history.trials[trial]
@@ -61,7 +61,7 @@ class Analysis:
             **{state.value: int(states.get(state.value, 0)) for state in State},
             "epochs": history.spent,
             "seconds": history.elapsed,
-            "best": history.leader.value if history.leader else math.nan,
+            "best": self.winner.value if self.winner else math.nan,
             "winner": self.winner.number if self.winner else None,
         }
         return pd.DataFrame([row | (self.outcome["test"] if self.outcome else {})])
@@ -160,9 +160,12 @@ class Analysis:
 
     @cached_property
     def ranking(self) -> list[Trial]:
-        """Trials with a score: those whose score is final, then the others by how far they got."""
-        scored = [trial for trial in self.history.trials if trial.best_epoch]
-        return sorted(scored, key=lambda trial: (-known_until(trial, self.history.epochs), trial.loss))
+        """Trials with a score: the winner, the other finished ones, the rest by how far they got, and broken ones."""
+
+        def place(trial: Trial) -> tuple[Any, ...]:
+            return trial is not self.winner, trial.broken, -known_until(trial, self.history.epochs), trial.precedence
+
+        return sorted((trial for trial in self.history.trials if trial.best_epoch), key=place)
 
     @cached_property
     def best_ten(self) -> pd.DataFrame:

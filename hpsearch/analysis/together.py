@@ -29,11 +29,13 @@ def winners(studies: Sequence[Analysis]) -> pd.DataFrame:
 
 
 def groups(studies: Sequence[Analysis]) -> list[list[Analysis]]:
-    """The studies that have a score, in groups with the same metric, goal and data."""
+    """The studies that have a score, in groups with the same metric, goal, data and kind of score."""
     alike: dict[tuple[object, ...], list[Analysis]] = {}
     for study in studies:
         if study.winner:
-            alike.setdefault((study.metric, study.history.sign, study.record.settings.fingerprint), []).append(study)
+            settings = study.record.settings
+            score = settings.score if settings.epochs > 1 else "last"
+            alike.setdefault((study.metric, settings.goal, settings.fingerprint, score), []).append(study)
     return list(alike.values())
 
 
@@ -47,7 +49,9 @@ def findings(studies: Sequence[Analysis]) -> dict[str, str]:
     }
     if len(alike) > 1:
         names = "; ".join(listing([study.name for study in rivals]) for rivals in alike)
-        said["Not comparable"] = f"These differ in metric, goal or data, so their scores are kept apart: {names}."
+        said["Not comparable"] = (
+            f"These differ in metric, goal, score or data, so their scores are kept apart: {names}."
+        )
     if contests:
         said["Luck"] = (
             "Each study is a single search, and another seed could change this order. "
@@ -57,7 +61,7 @@ def findings(studies: Sequence[Analysis]) -> dict[str, str]:
 
 
 def _best(rivals: list[Analysis]) -> str:
-    return _leaders(rivals, [study.progress.best.iloc[-1] for study in rivals]) + "."
+    return _leaders(rivals, [study.summary.best[0] for study in rivals]) + "."
 
 
 def _at_equal_cost(rivals: list[Analysis]) -> str:

@@ -2,6 +2,7 @@
 
 import shlex
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -45,6 +46,7 @@ def compare(
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="By default a new folder. Give it again to resume.")
     ] = None,
+    harmless_edit: o.HarmlessEdit = False,
     force: o.Force = False,
 ) -> None:
     """Find out which strategy pays, at equal cost over several seeds."""
@@ -80,6 +82,7 @@ def _train(
 
     # Every search names its own strategy. This one only keeps the file's from deciding the space and the budget.
     plan = read_plan(file, {key: value for key, value in given.items() if key in KEYS} | {"strategy": "random"})
+    plan = replace(plan, harmless_edit=given["harmless_edit"])
     folder = out or new_folder()
     say(*plan.notes)
     try:

@@ -7,6 +7,9 @@ from typer import Argument, Option
 
 Folder = Annotated[Path, Argument(metavar="DIR", help="A study's folder.")]
 Force = Annotated[bool, Option("--force", help="Replace a file even if it is not hpsearch's own unchanged output.")]
+HarmlessEdit = Annotated[
+    bool, Option("--harmless-edit", help="Go on although the code has changed, since no score would differ.")
+]
 
 Data = Annotated[Path | None, Option(help="Images: a folder of class folders, a CSV or an .npz file.")]
 Budget = Annotated[int | None, Option(metavar="N", help="Spend the cost of N full trainings.")]

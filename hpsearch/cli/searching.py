@@ -36,6 +36,7 @@ def run(
     epoch_timeout: o.EpochTimeout = None,
     checkpoint_cap: o.CheckpointCap = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="By default a new folder under studies/.")] = None,
+    force: o.Force = False,
 ) -> None:
     """Start a search. With no arguments, it tunes a VGG on a sample of Fashion-MNIST."""
     given, began = locals() | {"from": earlier}, clock.monotonic()
@@ -45,9 +46,9 @@ def run(
     if out and (out / FILE).exists():
         raise InputError(f"--out: {out} already holds a study; go on with `{_resume_command(out)}`, or name another")
     if out:
-        check_unused(out)
+        check_unused(out, force)
     plan = read_plan(file, {key: value for key, value in given.items() if key in KEYS})
-    _carry_out(plan, out or new_folder(), began)
+    _carry_out(plan, out or new_folder(), began, force)
 
 
 def resume(
@@ -62,18 +63,23 @@ def resume(
     address: o.Address = None,
     epoch_timeout: o.EpochTimeout = None,
     checkpoint_cap: o.CheckpointCap = None,
+    harmless_edit: o.HarmlessEdit = False,
+    force: o.Force = False,
 ) -> None:
     """Go on with an interrupted search, or extend a finished one."""
     given, began = dict(locals()), clock.monotonic()
     from hpsearch.plan import KEYS, plan_to_resume
 
-    _carry_out(plan_to_resume(folder, {key: value for key, value in given.items() if key in KEYS}), folder, began)
+    plan = plan_to_resume(folder, {key: value for key, value in given.items() if key in KEYS}, harmless_edit)
+    _carry_out(plan, folder, began, force)
 
 
-def _carry_out(plan: "Plan", folder: Path, began: float) -> None:
+def _carry_out(plan: "Plan", folder: Path, began: float, force: bool) -> None:
+    from hpsearch.outputs import check_output
     from hpsearch.runners.progress import progress_display
     from hpsearch.runners.run import run_studies
 
+    check_output(folder / "report.html", force)
     again = _resume_command(folder, plan.options.address)
     with plan.open(folder) as study:
         say(*_opening_lines(plan, folder, len(study.trials)))
@@ -84,12 +90,11 @@ def _carry_out(plan: "Plan", folder: Path, began: float) -> None:
             say(f"Interrupted. Every finished epoch is kept. Go on with: {again}", error=True)
             raise
         except SearchError as error:
-            hint = "" if study.stop_reason and not study.best else f"\nOnce mended: {again}"
-            raise SearchError(f"{error}{hint}") from None
+            raise SearchError(f"{error}\nOnce mended: {again}") from None
 
     from hpsearch.report.page import write_report
 
-    write_report([study], folder / "report.html")
+    write_report([study], folder / "report.html", force=force)
     files = [name for name in ("report.html", "best.keras", "best.yaml") if (folder / name).exists()]
     facts = status_of(study)
     say("", ending_line(facts), *failure_lines(facts, tracebacks=False), *result_lines(study))

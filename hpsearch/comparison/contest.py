@@ -145,7 +145,7 @@ def compare_by_training(
     how = "by real training"
     approve(Design.of(settings, entries, how, [settings.source.get(kind) for kind in KINDS]))
     for place in places:
-        check_unused(place)
+        check_unused(place, force=False)
 
     def studies() -> Iterator[Study]:
         for done, ((entry, index), place) in enumerate(zip(order, places, strict=True)):
@@ -181,7 +181,8 @@ def _replay(
     # Hand-picked trials may lie outside the space. Any other strategy's study puts the defaults first by itself.
     space = {"trials": entry.first} if entry.strategy == "manual" else {"parameters": settings.parameters}
     shared = {"strategy": entry.strategy, "budget": budget, "epochs": settings.epochs, "goal": settings.goal}
-    studies = (replay(curves, workers, seed=seed, pausable=settings.pausable, **space, **shared) for seed in seeds)
+    shared |= {"score": settings.score, "pausable": settings.pausable}
+    studies = (replay(curves, workers, seed=seed, **space, **shared) for seed in seeds)
     return list(map(run_of, studies)), exact
 
 

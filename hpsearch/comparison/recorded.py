@@ -118,7 +118,7 @@ def _from_table(file: Path) -> Recorded:
         raise InputError(f"{file}: metric: expected its name and goal, as in {{name: loss, goal: minimize}}")
     try:
         given = spec.get("parameters"), spec.get("trials", []), "random", 1, None, spec.get("epochs", 1)
-        settings, _ = make_settings(*given, metric["name"], metric.get("goal"), 0)
+        settings, _ = make_settings(*given, metric["name"], metric.get("goal"), 0, spec.get("score", "best"))
     except InputError as error:
         raise InputError(f"{file}: {error}") from None
     space, epochs = read_space(settings.parameters), settings.epochs

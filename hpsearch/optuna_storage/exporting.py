@@ -76,12 +76,15 @@ def _trials(study: Analysis) -> list[FrozenTrial]:
         if state is TrialState.COMPLETE and trial.value is None:
             state = TrialState.FAIL
         about = {"state": trial.state.value, "best_epoch": trial.best_epoch, "cause": trial.cause}
+        # Optuna's best trial is the best that breaks no constraint, so this makes it our winner.
+        overtaken = trial.state is State.FINISHED and study.winner and trial.precedence < study.winner.precedence
         frozen = optuna.trial.create_trial(
             state=state,
             value=trial.value if state in (TrialState.COMPLETE, TrialState.PRUNED) else None,
             params={name: spell(value) if name in spelt else value for name, value in trial.config.items()},
             distributions={name: distributions[name] for name in trial.config},
             user_attrs={name: value for name, value in about.items() if value is not None},
+            constraints={"did worse on fresh seeds": 1} if overtaken else None,
         )
         started, ended = (created + timedelta(seconds=at) for at in spans[trial.number].values())
         frozen.datetime_start, frozen.datetime_complete = started, ended if state.is_finished() else None

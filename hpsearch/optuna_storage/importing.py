@@ -11,9 +11,10 @@ from optuna.trial import FrozenTrial, TrialState
 
 from hpsearch.errors import InputError, unknown
 from hpsearch.foreign import translate
-from hpsearch.history import Goal, State, Trial
+from hpsearch.history import Goal, Score, State, Trial
 from hpsearch.opening import open_store
 from hpsearch.optuna_storage.connection import connected
+from hpsearch.outcome import Outcome, plain_outcome
 from hpsearch.parameters import long_form, read_space
 from hpsearch.record import Record
 from hpsearch.settings import Settings
@@ -22,6 +23,7 @@ from hpsearch.study import Study
 from hpsearch.values import dumps, plain
 
 _STATES = {TrialState.COMPLETE: State.FINISHED, TrialState.PRUNED: State.PAUSED, TrialState.FAIL: State.FAILED}
+_NO_CURVES = "The intermediate values measure something other than the final value, so they were left out."
 
 
 def import_optuna(source: str | optuna.Study, path: str | Path, name: str | None = None) -> Record:
@@ -41,7 +43,8 @@ def import_optuna(source: str | optuna.Study, path: str | Path, name: str | None
     while frozen and frozen[-1].state is TrialState.WAITING:
         frozen = frozen[:-1]
     with_curves = _curves_measure_the_value(frozen, sign)
-    trials = [_trial(number, each, sign, with_curves) for number, each in enumerate(frozen)]
+    score = _score(frozen, sign) if with_curves else "last"
+    trials = [_trial(number, each, sign, score, with_curves) for number, each in enumerate(frozen)]
     settings = Settings(
         _parameters(frozen),
         goal,
@@ -49,13 +52,16 @@ def import_optuna(source: str | optuna.Study, path: str | Path, name: str | None
         budget=len(trials),
         epochs=max([1, *(trial.reached for trial in trials)]),
         metric=str((source.metric_names or [source.user_attrs.get("metric", "value")])[0]),
+        score=score,
     )
     store = open_store(settings, folder, None)
     try:
         with store.transaction():
             _write(store, trials, frozen, settings.metric or "value")
             store.set_fact("stop_reason", f"imported from the Optuna study {source.study_name}")
-            store.set_fact("notes", _notes(trials, frozen, with_curves))
+            store.set_fact("notes", [] if with_curves else [_NO_CURVES])
+            if outcome := _outcome(trials, frozen):
+                store.set_fact("outcome", outcome)
     finally:
         store.close()
     return Study.open(folder)
@@ -101,14 +107,25 @@ def _curves_measure_the_value(frozen: Sequence[FrozenTrial], sign: int) -> bool:
     return sum(foreign) <= len(foreign) / 2
 
 
-def _trial(number: int, frozen: FrozenTrial, sign: int, with_curves: bool) -> Trial:
-    """Its nth report becomes epoch n. A final value that it never reported becomes one more."""
+def _score(frozen: Sequence[FrozenTrial], sign: int) -> Score:
+    """The last value, unless the objective has plainly returned its best one."""
+    curves = [
+        (t.value, [v for _, v in sorted(t.intermediate_values.items())])
+        for t in frozen
+        if t.state is TrialState.COMPLETE
+    ]
+    are_best = all(not curve or value == min(curve, key=lambda step: sign * step) for value, curve in curves)
+    return "best" if are_best and any(curve and value != curve[-1] for value, curve in curves) else "last"
+
+
+def _trial(number: int, frozen: FrozenTrial, sign: int, score: Score, with_curves: bool) -> Trial:
+    """Its nth report becomes epoch n. A final value that its reports do not score becomes one more."""
     state = _STATES.get(frozen.state, State.INTERRUPTED)
     values = [value for _, value in sorted(frozen.intermediate_values.items())] if with_curves else []
     if frozen.state is TrialState.COMPLETE and frozen.value is not None:
         values = [value for value in values if math.isfinite(value)]
-        values += [] if frozen.value in values else [frozen.value]
-    trial = Trial(number, plain(frozen.params, f"trial {number}"), 0, sign, state)
+        values += [] if frozen.value in (values if score == "best" else values[-1:]) else [frozen.value]
+    trial = Trial(number, plain(frozen.params, f"trial {number}"), 0, sign, score, state)
     seconds = frozen.duration.total_seconds() if frozen.duration else 0.0
     for value in values:
         trial.add_epoch(value if math.isfinite(value) else math.nan, max(seconds, 0) / len(values))
@@ -142,9 +159,13 @@ def _write(store: Store, trials: list[Trial], frozen: Sequence[FrozenTrial], met
         store.add_epoch(row)
 
 
-def _notes(trials: list[Trial], frozen: Sequence[FrozenTrial], with_curves: bool) -> list[str]:
-    if not with_curves:
-        return ["The intermediate values measure something other than the final value, so they were left out."]
-    pairs = zip(trials, frozen, strict=True)
-    differ = sum(ours.state is State.FINISHED and ours.value != theirs.value for ours, theirs in pairs)
-    return [f"A trial's score here is its best epoch's, which beats the final value in {differ:,}."] if differ else []
+def _outcome(trials: list[Trial], frozen: Sequence[FrozenTrial]) -> Outcome | None:
+    """As in Optuna, a trial that breaks a constraint does not win. Without such a trial, the leader does."""
+    feasible = [
+        trial for trial, theirs in zip(trials, frozen, strict=True) if max([0, *theirs.constraints.values()]) <= 0
+    ]
+    finished = [trial for trial in feasible if trial.state is State.FINISHED]
+    if len(feasible) == len(trials) or not finished:
+        return None
+    winner = min(finished, key=lambda trial: trial.precedence)
+    return plain_outcome(winner)

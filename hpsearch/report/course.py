@@ -53,7 +53,7 @@ def progress(studies: Sequence[Analysis], against: str) -> Chart:
 
 
 def scores(study: Analysis) -> Chart:
-    caption = "Each trial's best epoch. Hollow marks trained for less than the full length."
+    caption = f"Each trial's {study.history.score} epoch. Hollow marks trained for less than the full length."
     if math.isfinite(score_axis(study).limit):
         caption += " Triangles lie off the scale."
     x = axis("trial", **_whole_ticks(len(study.trials)))

@@ -1,6 +1,7 @@
 """The course of one run: the search, the finalists, and the winner's files."""
 
 import io
+import os
 import shutil
 from collections.abc import Generator, Iterator
 from pathlib import Path
@@ -9,10 +10,9 @@ from ruamel.yaml import YAML
 
 from hpsearch.atomic import write_whole
 from hpsearch.errors import InputError, SearchError
-from hpsearch.history import Trial
 from hpsearch.objectives.protocol import Objective
-from hpsearch.outcome import Outcome
-from hpsearch.runners.finalists import choose_finalists, final_round, standings
+from hpsearch.outcome import Finalist, Outcome, doubts, plain_outcome, won_by
+from hpsearch.runners.finalists import candidates, choose_finalists, final_round, finalist_rows, ranked
 from hpsearch.runners.messages import Deliver
 from hpsearch.runners.options import RunOptions
 from hpsearch.runners.stages import Delivery, ResultCallback, Stage, Trials
@@ -20,52 +20,46 @@ from hpsearch.runners.vault import Vault
 from hpsearch.store import FILE
 from hpsearch.study import Study
 
-_OWN_NAMES = ("best.keras", "best.yaml", "classes.json", "model.json", "report.html", "checkpoints", "finalists")
+_OWN_FILES = ("best.keras", "best.yaml", "classes.json", "model.json", "predictions.npz", "report.html", "seen.npy")
+_OWN_FOLDERS = ("checkpoints", "finalists")
 Models = list[tuple[float, bytes | None]]  # with the loss of each
 
 
-def check_unused(folder: Path) -> None:
-    """Refuse to start a study where it would replace or remove what is the user's."""
-    for name in _OWN_NAMES:
-        if (folder / name).exists() and not (folder / FILE).exists():
-            raise InputError(f"a study would overwrite {folder / name}; name another folder")
+def check_unused(folder: Path, force: bool) -> None:
+    """Refuse to start a study where it would replace or remove what is the user's. `force` gives up files."""
+    for name in _OWN_FOLDERS + (() if force else _OWN_FILES):
+        if os.path.lexists(folder / name) and not (folder / FILE).exists():
+            other_way = "" if name in _OWN_FOLDERS else ", or allow it with --force (in Python, force=True)"
+            raise InputError(f"a study would overwrite {folder / name}; name another folder{other_way}")
 
 
 def course(
     study: Study, objective: Objective, options: RunOptions, folder: Path, on_result: ResultCallback | None
 ) -> Iterator[Stage]:
     """Each stage is done before the next is asked for. What an earlier sitting completed is skipped."""
-    study.start_over_if_fruitless()
+    study.start_over_without_results()
+    study.note("outcome", study.outcome)  # from now on, the study is not finished without one
     vault = Vault(study, folder / "checkpoints", options.checkpoint_cap)
     if not study.done:
         yield Trials("Searching", study, objective, vault, folder / "logs", on_result)
     count = 0 if options.finalists is None and not objective.makes_models else options.finalists
     finalists, seeds = choose_finalists(study, count)
-    if study.outcome and len(study.outcome["finalists"]) == len(finalists):
+    if study.outcome and (options.finalists is None or _began_with(study.outcome["finalists"], len(finalists))):
         return
+    study.note("outcome", None)
     vault.shrink()
     leader = study.history.leader
-    if leader is None or leader.value is None:
+    if leader is None:
         cause = next((f"; the last one: {trial.cause}" for trial in reversed(study.trials) if trial.cause), "")
         raise SearchError(f"no trial gave a finite score ({study.stop_reason}){cause}")
 
-    outcome = Outcome(
-        trial=leader.number,
-        config=leader.config,
-        value=leader.value,
-        finalists=[],
-        finalist_epochs=0,
-        finalist_seconds=0.0,
-        test={},
-    )
+    outcome = plain_outcome(leader)
     models: Models = []
     if finalists:
-        place = folder / "finalists" / f"{study.history.spent}-{len(finalists)}"
-        models = yield from _retrain(study, objective, finalists, seeds, place, outcome)
+        models = yield from _retrain(study, objective, len(finalists), seeds, folder, outcome)
     if objective.makes_models:
-        if outcome["trial"] == leader.number:
-            models.append((leader.loss, vault.model(leader)))
-        kept = [(loss, model) for loss, model in models if model is not None]
+        winner = study.trials[outcome["trial"]]
+        kept = [(loss, model) for loss, model in [*models, (winner.loss, vault.model(winner))] if model is not None]
         if not kept:
             raise SearchError(
                 f"the best trial's weights are gone from {folder}; resume with --finalists 1 to retrain it"
@@ -73,34 +67,55 @@ def course(
         delivery = Delivery(study, Deliver(outcome["config"], min(kept, key=lambda pair: pair[0])[1]), folder)
         yield delivery
         outcome["test"] = delivery.scores or {}
-    write_whole(folder / "best.yaml", _best_settings(outcome))
-    study.note("outcome", outcome)
+    write_whole(folder / "best.yaml", _best_settings(study, outcome))
+    study.conclude(outcome)
     shutil.rmtree(folder / "finalists", ignore_errors=True)
 
 
+def _began_with(rows: list[Finalist], count: int) -> bool:
+    """Whether these could be the result of retraining `count` finalists at a time."""
+    return sum(row["mean"] is not None for row in rows) <= count <= len(rows)
+
+
 def _retrain(
-    study: Study, objective: Objective, finalists: list[Trial], seeds: int, folder: Path, outcome: Outcome
+    study: Study, objective: Objective, count: int, seeds: int, folder: Path, outcome: Outcome
 ) -> Generator[Stage, None, Models]:
-    """Puts the winner into `outcome`, and returns the models of its trainings."""
-    logs = folder.parents[1] / "logs" / "finalists"
-    with final_round(study, finalists, seeds, folder) as final:
-        vault = Vault(final, folder / "checkpoints", cap=0, every_model=True)
-        yield Trials("Retraining the finalists", final, objective, vault, logs, None)
-    ranked = outcome["finalists"] = standings(finalists, final)
-    outcome["finalist_epochs"] = final.history.spent
-    outcome["finalist_seconds"] = sum(sum(run.seconds) for run in final.trials)
-    if (mean := ranked[0]["mean"]) is None:
-        return []
-    winner = study.trials[ranked[0]["trial"]]
-    outcome["trial"], outcome["config"], outcome["value"] = winner.number, winner.config, mean
-    return [(run.loss, vault.model(run)) for run in final.trials[finalists.index(winner) :: len(finalists)]]
+    """Puts the winner into `outcome`, and returns the models of its trainings.
+
+    While every finalist breaks down, the next best get their turn, until that has cost as much as the search.
+    """
+    history, waiting = study.history, candidates(study.history)
+    while waiting and outcome["finalist_epochs"] < history.spent:
+        finalists, waiting = waiting[:count], waiting[count:]
+        place = folder / "finalists" / f"{history.spent}-{count}-{finalists[0].number}"
+        with final_round(study, finalists, seeds, place) as final:
+            vault = Vault(final, place / "checkpoints", cap=0, every_model=True)
+            logs = folder / "logs" / "finalists"
+            yield Trials("Retraining the finalists", final, objective, vault, logs, None, proven=True)
+        outcome["finalists"] = ranked(outcome["finalists"] + finalist_rows(finalists, final), history.sign)
+        outcome["finalist_epochs"] += final.history.spent
+        outcome["finalist_seconds"] += sum(sum(run.seconds) for run in final.trials)
+        if (mean := outcome["finalists"][0]["mean"]) is not None:
+            winner = study.trials[outcome["finalists"][0]["trial"]]
+            outcome.update({**won_by(winner), "value": mean})
+            return [(run.loss, vault.model(run)) for run in final.trials[finalists.index(winner) :: len(finalists)]]
+    if waiting and not objective.makes_models:  # of the search's models, only the leader's is kept
+        outcome.update({**won_by(waiting[0])})
+    return []
 
 
-def _best_settings(outcome: Outcome) -> bytes:
+def _best_settings(study: Study, outcome: Outcome) -> bytes:
+    winner = study.trials[outcome["trial"]]
+    remarks = [
+        *doubts(study.history, outcome),
+        f"The winner's settings: trial {winner.number}, which scored {winner.value:.6g}",
+    ]
+    if outcome["finalists"] and outcome["finalists"][0]["mean"] is not None:
+        remarks[-1] += f", and a mean of {outcome['value']:.6g} on fresh seeds"
     writer = YAML(typ="safe", pure=True)
     writer.version = (1, 1)  # which PyYAML reads too: it would take 1e-05 for text, and a bare `no` for false
     writer.default_flow_style, writer.representer.sort_base_mapping_type_on_output = False, False
     text = io.BytesIO()
-    text.write(f"# The winner's settings: trial {outcome['trial']}, which scored {outcome['value']:.6g}\n".encode())
+    text.write("".join(f"# {remark}\n" for remark in remarks).encode())
     writer.dump(outcome["config"], text)
     return text.getvalue()

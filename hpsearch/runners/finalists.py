@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from hpsearch.history import State, Trial
+from hpsearch.history import History, Trial
 from hpsearch.outcome import Finalist
 from hpsearch.strategies.manual import Manual
 from hpsearch.study import Study
@@ -16,16 +16,18 @@ _SHARE = 1 / 5  # of the search's cost
 _MOST = 5  # finalists by default, and seeds for each
 
 
+def candidates(history: History) -> list[Trial]:
+    """The contenders, best first, each configuration once."""
+    distinct: dict[str, Trial] = {}
+    for trial in sorted(history.contenders, key=lambda trial: trial.precedence):
+        distinct.setdefault(history.space.key(trial.config), trial)
+    return list(distinct.values())
+
+
 def choose_finalists(study: Study, count: int | None) -> tuple[list[Trial], int]:
     """The trials to retrain, and on how many seeds each."""
-    history, distinct = study.history, dict[str, Trial]()
-    for trial in sorted(study.trials, key=lambda trial: trial.loss):
-        if trial.value is not None and trial.state is not State.FAILED:
-            distinct.setdefault(history.space.key(trial.config), trial)
-            if len(distinct) == (count or _MOST):
-                break
-    best = list(distinct.values())
-    if not best or count == 0:
+    history = study.history
+    if count == 0 or not (best := candidates(history)[: count or _MOST]):
         return [], 0
     trainings = math.floor(_SHARE * history.spent / history.epochs + 1e-9)
     if history.time_limit:
@@ -43,14 +45,19 @@ def final_round(study: Study, finalists: list[Trial], seeds: int, folder: Path |
     trials = [trial.config for trial in finalists] * seeds
     seed = int(np.random.SeedSequence([study.settings.seed, study.history.spent]).generate_state(1)[0])
     settings = replace(study.settings, strategy="manual", trials=trials, budget=len(trials), time=None, seed=seed)
-    return Study.from_settings(settings, Manual(), folder)
+    return Study.from_settings(settings, Manual(), folder, harmless_edit=True)  # the search has let any edit pass
 
 
-def standings(finalists: list[Trial], final: Study) -> list[Finalist]:
-    """Best mean first. One that gave no score on some seed ranks below all that did."""
+def finalist_rows(finalists: list[Trial], final: Study) -> list[Finalist]:
+    """A training that did not run to its end gives no score."""
     rows = []
     for index, trial in enumerate(finalists):
-        values = [run.value for run in final.trials[index :: len(finalists)]]
+        values = [None if run.broken else run.value for run in final.trials[index :: len(finalists)]]
         scored = [value for value in values if value is not None]
         rows.append(Finalist(trial=trial.number, values=values, mean=statistics.fmean(scored) if scored else None))
-    return sorted(rows, key=lambda row: (row["values"].count(None), final.history.sign * (row["mean"] or 0)))
+    return rows
+
+
+def ranked(rows: list[Finalist], sign: int) -> list[Finalist]:
+    """Best mean first. One that gave no score on some seed ranks below all that did."""
+    return sorted(rows, key=lambda row: (row["values"].count(None), sign * (row["mean"] or 0)))

@@ -7,10 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from hpsearch.errors import InputError, unknown
-from hpsearch.history import Goal
+from hpsearch.history import Goal, Score
+from hpsearch.objectives.code import objective_code
 from hpsearch.objectives.function import FunctionObjective
 from hpsearch.objectives.protocol import Objective
-from hpsearch.opening import make_settings, new_folder
+from hpsearch.opening import default_score, make_settings, new_folder
+from hpsearch.outputs import check_output
 from hpsearch.record import Record
 from hpsearch.runners.course import check_unused
 from hpsearch.runners.options import OPTION_NAMES, RunOptions
@@ -29,6 +31,7 @@ def search(
     *,
     goal: Goal | None = None,
     metric: str | None = None,
+    score: Score | None = None,
     strategy: Any = "auto",
     budget: int | None = None,
     time: str | float | None = None,
@@ -39,6 +42,8 @@ def search(
     path: str | Path | None = None,
     on_result: ResultCallback | None = None,
     progress: bool = True,
+    harmless_edit: bool = False,
+    force: bool = False,
     **options: Any,
 ) -> Study:
     """Search `parameters` for the best result of `objective`. The same call with the same `path` resumes it.
@@ -51,24 +56,31 @@ def search(
     run_options = RunOptions.read(options)
     if not isinstance(objective, Objective):
         objective = FunctionObjective(objective, epochs_stated=epochs is not None)
+    score = default_score(path, objective.makes_models) if score is None else score
     settings, chooser = make_settings(
-        parameters, trials, strategy, budget, time, 1 if epochs is None else epochs, metric, goal, seed
+        parameters, trials, strategy, budget, time, 1 if epochs is None else epochs, metric, goal, seed, score
     )
     settings = replace(
-        settings, pausable=objective.pausable, source=dict(objective.source), fingerprint=objective.fingerprint
+        settings,
+        pausable=objective.pausable,
+        source=dict(objective.source),
+        fingerprint=objective.fingerprint,
+        code=objective_code(objective),
     )
     script = getattr(sys.modules["__main__"], "__file__", None)
     data = [Path(settings.source["data"])] if settings.source.get("data") else []
     cargo = Cargo(objective, Path.cwd(), (Path(script).absolute().parent,) if script else (), tuple(data))
     if path is not None:
-        check_unused(Path(path).expanduser())
+        check_unused(Path(path).expanduser(), force)
+        check_output(Path(path).expanduser() / "report.html", force)
     folder = new_folder() if path is None and objective.makes_models else path
-    with Study.from_settings(settings, chooser, folder, warm_start) as study, progress_display(progress) as watch:
+    study = Study.from_settings(settings, chooser, folder, warm_start, harmless_edit)
+    with study, progress_display(progress) as watch:
         run_studies([study], cargo, run_options, watch, on_result)
     if progress:
         print(*map(printable, result_lines(study)), sep="\n")
     if study.path:
         from hpsearch.report.page import write_report
 
-        write_report([study], study.path / "report.html")
+        write_report([study], study.path / "report.html", force=force)
     return study

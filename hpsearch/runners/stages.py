@@ -57,14 +57,24 @@ class Trials(Stage):
     """Runs a study's jobs, an epoch at a time."""
 
     def __init__(
-        self, title: str, study: Study, objective: Objective, vault: Vault, logs: Path, on_result: ResultCallback | None
+        self,
+        title: str,
+        study: Study,
+        objective: Objective,
+        vault: Vault,
+        logs: Path,
+        on_result: ResultCallback | None,
+        proven: bool = False,
     ) -> None:
+        """`proven`: the objective is known to work, so no failure of a trial stops this stage."""
         self.title, self.study = title, study
         self._objective, self._vault, self._logs, self._on_result = objective, vault, logs, on_result
         self._busy: dict[int, _Stay] = {}
         self._paused: dict[int, _Stay] = {}  # still in their workers' memory
         self._crashes: Counter[int] = Counter()
-        self._failures: list[Trial] = []  # since the last epoch that any trial completed
+        self._proven = proven
+        self._failures: list[Report] = []  # since the last epoch that any trial completed
+        self._misreports = 0
         self._idle_until_change = False
         self.usable_workers = usable_workers(study)
 
@@ -88,11 +98,10 @@ class Trials(Stage):
                 setup = Setup(job.config, job.seed, settings.epochs, settings.metric, settings.goal, state)
         trial, epoch = stay.trial, stay.epoch + 1
         due = epoch == trial.target or time.monotonic() - stay.saved_at >= CHECKPOINT_SECONDS
-        keeps_model = self._objective.makes_models and epoch > trial.reached
         return Train(
             setup,
             save=self._objective.pausable and due and epoch < self.study.settings.epochs,
-            snapshot_up_to=self._vault.model_worth(trial) if keeps_model else None,
+            snapshot_up_to=self._vault.model_worth(trial, epoch) if self._objective.makes_models else None,
         )
 
     def receive(self, worker: int, report: Report) -> None:
@@ -100,10 +109,7 @@ class Trials(Stage):
         trial, saved_before = stay.trial, stay.trial.saved
         append_to(self._logs / f"trial-{trial.number}.log", report.output)
         if report.error is not None:
-            if report.bad_input and not (report.bad_result and any(each.values for each in study.trials)):
-                raise InputError(report.error)
-            study.fail(trial.number, report.error)
-            self._failures.append(trial)
+            self._fail(stay, report)
         elif report.result is not None:
             self._tell(stay, report)
         if report.finished:
@@ -124,6 +130,19 @@ class Trials(Stage):
         else:
             self.study.release(trial.number)
             self._vacate(worker)
+
+    def _fail(self, stay: _Stay, report: Report) -> None:
+        """A result that cannot be read is the study's mistake, unless other trials suggest that it is this one's."""
+        stops = False
+        if report.bad_result and not self._proven:
+            self._misreports += 1
+            furthest = max((other.reached for other in self.study.trials if other is not stay.trial), default=0)
+            stops = not furthest or (furthest <= stay.epoch and self._misreports > 1)
+        if stay.trial.values or not stops:  # otherwise it has cost nothing, and runs again once mended
+            self.study.fail(stay.trial.number, report.error)
+        if stops:
+            raise InputError(report.error)
+        self._failures.append(report)
 
     def _tell(self, stay: _Stay, report: Report) -> None:
         trial, epoch = stay.trial, stay.epoch + 1
@@ -146,13 +165,19 @@ class Trials(Stage):
     def _vacate(self, worker: int) -> None:
         del self._busy[worker]
         self._idle_until_change = False
-        if self._failing() and not self._busy:
-            which = f"{len(self._failures)} trials in a row" if self.study.history.leader else "the first trials all"
-            raise SearchError(f"{which} failed; the last one with {self._failures[-1].cause}")
+        if self._busy or not self._failures or self._proven:
+            return
+        has_worked, last = self.study.history.leader, self._failures[-1]
+        if not has_worked and all(each.bad_input for each in self._failures) and (self._failing() or self.study.done):
+            raise InputError(last.error)
+        if self._failing():
+            which = f"{len(self._failures)} trials in a row" if has_worked else "the first trials all"
+            raise SearchError(f"{which} failed; the last one with {last.error}")
 
     def _failing(self) -> bool:
         """Whether to hold back new trials until one of those that are running shows that the objective can work."""
-        return len(self._failures) >= (LATER_FAILURES if self.study.history.leader else FIRST_FAILURES)
+        allowed = LATER_FAILURES if self.study.history.leader else FIRST_FAILURES
+        return len(self._failures) >= allowed and not self._proven
 
 
 class Delivery(Stage):

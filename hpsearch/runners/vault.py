@@ -1,13 +1,14 @@
-"""Paused trials' states and the best models, kept as files by the driver.
+"""Paused trials' states and the models that may yet win, kept as files by the driver.
 
 A file is written before the epoch that it belongs to is told, and what it replaces is removed after. So whenever
 the driver is killed, the files that the record points to are there.
 """
 
+import math
 from pathlib import Path
 
 from hpsearch.atomic import write_whole
-from hpsearch.history import Trial
+from hpsearch.history import State, Trial
 from hpsearch.study import Study
 
 
@@ -25,9 +26,10 @@ class Vault:
         for each in study.trials:
             if each.saved and (each.number, each.saved) not in self._sizes["state"]:
                 study.forget(each.number)
-        for number, epoch_saved in list(self._sizes["state"]):
-            if number >= len(study.trials) or study.trials[number].saved != epoch_saved:
-                self._remove("state", number, epoch_saved)
+        recorded = {("state", each.number, each.saved) for each in study.trials}
+        recorded |= {("model", each.number, each.scored_epoch) for each in study.trials if each.scored_epoch}
+        for stale in {(kind, *key) for kind, sizes in self._sizes.items() for key in sizes} - recorded:
+            self._remove(*stale)
 
     def put(self, kind: str, trial: Trial, epoch: int, content: bytes) -> None:
         write_whole(self._file(kind, trial.number, epoch), content)
@@ -37,38 +39,55 @@ class Vault:
         return self._read("state", trial.number, trial.saved)
 
     def model(self, trial: Trial) -> bytes | None:
-        """Of its best epoch."""
-        return self._read("model", trial.number, trial.best_epoch or 0)
+        """Of the epoch that gave its score."""
+        return self._read("model", trial.number, trial.scored_epoch or 0)
 
-    def model_worth(self, trial: Trial) -> float:
-        """The loss up to which this trial's next epoch gives a model to keep."""
-        rival = trial if self._every_model else self._study.history.leader
-        return rival.loss if rival else float("inf")
+    def model_worth(self, trial: Trial, epoch: int) -> float | None:
+        """The loss up to which this epoch gives a model to keep; None if it gives none."""
+        if epoch <= trial.reached:  # a repeat, which may make up for an evicted model
+            is_gone = epoch == trial.scored_epoch and (trial.number, epoch) not in self._sizes["model"]
+            return math.inf if is_gone and self._may_win(trial) else None
+        return min(self._to_beat(), trial.loss if trial.score == "best" else math.inf)
 
     def tidy(self, trial: Trial, *epochs: int) -> None:
         """Remove what the record no longer points to, given the epochs at which this trial may have a state."""
         for epoch in epochs:
             if epoch != trial.saved:
                 self._remove("state", trial.number, epoch)
-        kept = self._study.trials if self._every_model else [self._study.history.leader]
-        for key in self._sizes["model"].keys() - {(each.number, each.best_epoch) for each in kept if each}:
-            self._remove("model", *key)
+        for number, epoch in list(self._sizes["model"]):
+            if epoch != (owner := self._study.trials[number]).scored_epoch or not self._may_win(owner):
+                self._remove("model", number, epoch)
         self._evict(self._cap)
 
     def shrink(self) -> None:
         """At a search's end, keep only the states that a larger budget is most likely to continue."""
-        self._evict(max(10**8, 3 * max(self._sizes["state"].values(), default=0)))
+        self._evict(max(10**8, 3 * sum(max(sizes.values(), default=0) for sizes in self._sizes.values())))
+
+    def _to_beat(self) -> float:
+        history = self._study.history
+        return history.leader.loss if history.leader and history.any_finished and not self._every_model else math.inf
+
+    def _may_win(self, trial: Trial) -> bool:
+        """An unfinished trial is no bar to the others, since it may yet break down."""
+        if trial.state is State.FINISHED and not self._every_model:
+            return trial is self._study.history.leader
+        return trial.loss <= self._to_beat()
 
     def _evict(self, cap: int) -> None:
-        sizes, trials = self._sizes["state"], self._study.trials
+        trials, leader = self._study.trials, self._study.history.leader
+        sizes = {("state", *key): size for key, size in self._sizes["state"].items()}
+        if not self._every_model:
+            sizes |= {
+                ("model", *key): size for key, size in self._sizes["model"].items() if trials[key[0]] is not leader
+            }
         excess = sum(sizes.values()) - cap
         if excess <= 0:
             return
-        paused = [key for key in sizes if not trials[key[0]].pending]
-        for key in sorted(paused, key=lambda key: (-trials[key[0]].loss, key)):
-            excess -= sizes[key]
-            self._study.forget(key[0])
-            self._remove("state", *key)
+        resting = [key for key in sizes if not trials[key[1]].pending]
+        for kind, number, epoch in sorted(resting, key=lambda key: (-trials[key[1]].loss, key[1:], key[0] == "model")):
+            excess -= sizes[kind, number, epoch]
+            self._study.forget(number)  # without its model too, it must train again
+            self._remove(kind, number, epoch)
             if excess <= 0:
                 return
 

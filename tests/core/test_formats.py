@@ -1,6 +1,8 @@
 """Studies stored in each format that was ever released. They must open whole, and are never made again."""
 
 import shutil
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 from hpsearch import Study
@@ -31,3 +33,21 @@ def test_format_1_opens_whole_and_goes_on(tmp_path):
                 study.tell(job.trial, epoch, 1.0)
     assert (study.trials[8].config["optimizer"], study.history.spent) == ("çiçek", 36)
     assert study.epoch_rows()[:17] == record.epoch_rows()
+    assert (record.settings.score, Study.open(folder).settings.score) == ("best", "best")
+    with closing(sqlite3.connect(folder / "study.db")) as database:
+        assert database.execute("PRAGMA user_version").fetchone() == (FORMAT_VERSION,)
+
+
+def test_reading_an_earlier_format_leaves_its_file_as_it_is(tmp_path):
+    folder = shutil.copytree(FORMATS / "1", tmp_path / "study")
+    assert Study.open(folder).settings.score == "best"
+    assert (folder / "study.db").read_bytes() == (FORMATS / "1" / "study.db").read_bytes()
+
+
+def test_format_2_opens_whole(tmp_path):
+    record = Study.open(shutil.copytree(FORMATS / "2", tmp_path / "study"))
+    ends = [("finished", 0.8), ("finished", 0.5), ("diverged", 0.2)]
+    assert [(trial.state, trial.value) for trial in record.trials] == ends
+    assert (record.best.trial, record.outcome["test"], record.test_scorings) == (1, {"test_loss": 0.55}, 2)
+    assert (record.settings.score, record.settings.code) == ("last", {"run in train.py": "b"})
+    assert [(edit["changed"], edit["after_trials"]) for edit in record.edits] == [(["run in train.py"], 2)]

@@ -39,8 +39,8 @@ def start(until):
     return Start({"x": until / 10, "kind": 1}, until)
 
 
-def test_a_trials_score_is_its_best_epoch():
-    study = new(goal="maximize", metric="score")
+def test_a_trials_score_can_be_its_best_epoch():
+    study = new(goal="maximize", metric="score", score="best")
     job = study.ask()
     for epoch, score in zip(job.epochs, [0.1, np.float32(0.75), 0.75, 0.2], strict=True):
         study.tell(job.trial, epoch, {"score": score, "other": 9, "text": "ignored"})
@@ -50,7 +50,7 @@ def test_a_trials_score_is_its_best_epoch():
 
 
 @pytest.mark.parametrize("bad", [math.nan, math.inf, -math.inf])
-def test_a_value_that_is_not_finite_ends_the_trial_and_earlier_epochs_count(bad):
+def test_a_value_that_is_not_finite_ends_the_trial(bad):
     study = new()
     job = study.ask()
     going_on = [study.tell(0, epoch, value) for epoch, value in zip(job.epochs, [0.5, bad, 0.1, 0.1], strict=True)]

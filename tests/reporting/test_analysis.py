@@ -55,7 +55,7 @@ def test_standing_compares_each_pair_at_the_last_epoch_that_both_reached():
     rng, trials = np.random.default_rng(0), []
     for number in range(40):
         length = rng.choice([1, 3, 6])
-        trial = Trial(number, {}, 0, -1, State.FINISHED if length == 6 or number % 7 == 0 else State.PAUSED)
+        trial = Trial(number, {}, 0, -1, "best", State.FINISHED if length == 6 or number % 7 == 0 else State.PAUSED)
         for value in rng.integers(0, 6, length):
             trial.add_epoch(float(value), 1)
         trials.append(trial)
@@ -81,7 +81,7 @@ def test_scores_of_trials_stopped_early_stay_apart_from_finished_ones(play):
 
 def test_progress_counts_every_charged_epoch(play):
     curves = iter([[5, 4], [], [4.5, math.nan], [3, 6]])
-    progress = Analysis(play({"x": UNIT}, lambda _: next(curves), budget=4, epochs=2)).progress
+    progress = Analysis(play({"x": UNIT}, lambda _: next(curves), budget=4, epochs=2, score="best")).progress
     assert progress[["epochs", "seconds", "best", "trial"]].values.tolist() == [
         [1, 1, 5, 0],
         [2, 2, 4, 0],

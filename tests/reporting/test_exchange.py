@@ -17,7 +17,7 @@ def test_csv_keeps_types_apart_and_text_inert(cli, awkward, tmp_path):
     with (tmp_path / "trials.csv").open(encoding="utf-8-sig", newline="") as file:
         rows = list(csv.DictReader(file))
     fixed = ["trial", "state", "value", "best_epoch", "epochs", "seconds"]
-    assert list(rows[0]) == [*fixed, "<img src=x>", "'=1+1", "parameters.epochs", "momentum", "kernel"]
+    assert list(rows[0]) == [*fixed, "winner", "<img src=x>", "'=1+1", "parameters.epochs", "momentum", "kernel"]
     assert {row["parameters.epochs"] for row in rows} == {"1", '"1"', "true", "null", "[64, 32]", "-2"}
     assert {row["<img src=x>"] for row in rows} == {"</script>", "<b>bold</b>", "'=1+1", "çiçek"}
     assert (tmp_path / "trials.csv").read_bytes().startswith(b"\xef\xbb\xbf")
@@ -49,7 +49,7 @@ def test_parquet_by_trial_and_by_epoch(awkward, tmp_path):
 
 def test_a_study_without_trials_exports_its_columns(tmp_path):
     Study({"x": [1, 2]}, goal="minimize", path=tmp_path / "empty").close()
-    for by, columns in zip(Rows, (7, 5), strict=True):
+    for by, columns in zip(Rows, (8, 5), strict=True):
         export(tmp_path / "empty", str(tmp_path / "rows.csv"), by)
         assert pd.read_csv(tmp_path / "rows.csv").shape == (0, columns)
 

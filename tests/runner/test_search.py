@@ -217,7 +217,7 @@ def test_the_winner_is_chosen_on_fresh_seeds_and_only_it_is_tested_once(tmp_path
     objective = model_objective(lambda x, seed: 0 if seed == lucky_seed else abs(x - 5) + 1 + seed % 97 / 1000)
     study = search(objective, None, **options)
     outcome = study.outcome
-    assert (study.best.trial, outcome["trial"], len(study.trials)) == (0, 5, 20)
+    assert (study.history.leader.number, study.best.trial, outcome["trial"], len(study.trials)) == (0, 5, 5, 20)
     assert [(row["trial"], len(row["values"])) for row in outcome["finalists"]] == [(5, 2), (0, 2)]
     assert outcome["finalist_epochs"] == study.history.spent / 5
     x, seed, epoch = map(int, (tmp_path / "model.txt").read_text().split())

@@ -1,0 +1,169 @@
+"""The code behind an objective, as a digest for each piece, by which a study notices an edit."""
+
+import functools
+import hashlib
+import inspect
+import os
+import re
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path, PurePath
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from hpsearch.objectives.definitions import Definitions, digest, local_file, piece
+from hpsearch.objectives.protocol import Objective
+from hpsearch.objectives.references import Dotted, instructions, references
+from hpsearch.usercode import Reference
+
+# Other files that a command names may be its data, or its own output.
+_SCRIPTS = re.compile(r"\.(py|ipynb|sh|bash|zsh|r|jl|m|lua|rb|pl|php|[cm]?js|ts|go|java|jar|scala|exs)$", re.IGNORECASE)
+_SHELL = re.compile(rb"#!.*sh\b")
+
+
+def objective_code(objective: Objective) -> dict[str, str]:
+    """Of the user's functions that it holds. Empty for the built-in VGG."""
+    live = _LiveCode()
+    for function in filter(callable, vars(objective).values()):
+        live.definitions.note("the objective", live.describe(function))
+    return live.definitions.digests()
+
+
+def command_code(command: Sequence[str], folder: Path) -> dict[str, str]:
+    """Of its words, the scripts that they name, those that shell scripts name in turn, and Python's imports."""
+    definitions, seen = Definitions([folder]), set()
+    definitions.note("the command", list(command))
+    texts = [list(command)]
+    for text in texts:
+        words = [*text, *re.findall(r"[\w./-]+", " ".join(text))]  # as in [sh, -c, "python train.py"]
+        for before, word in zip(["", *words], words, strict=False):
+            for file in _scripts(folder, word, before):
+                if file in seen:
+                    continue
+                seen.add(file)
+                content = file.read_bytes()
+                if file.suffix == ".py" or re.match(rb"#!.*python", content):
+                    definitions.use_program(file)
+                    continue
+                definitions.note(file.name, hashlib.sha256(content).digest())
+                if file.suffix.endswith("sh") or _SHELL.match(content):
+                    texts.append(content.decode(errors="replace").split())
+    return definitions.digests()
+
+
+def _scripts(folder: Path, word: str, before: str) -> list[Path]:
+    if before == "-m":
+        place = folder / word.replace(".", "/")
+        return [file for name in (f"{place}.py", place / "__main__.py") if (file := local_file(name))]
+    file = folder / word
+    if not os.path.isfile(file) or not os.access(file, os.R_OK):  # noqa: PTH113  # Path's raises for a long word
+        return []
+    is_own_program = not before and not Path(word).is_absolute() and not (file.parents[1] / "pyvenv.cfg").exists()
+    return [file.resolve()] if _SCRIPTS.search(word) or is_own_program else []
+
+
+class _LiveCode:
+    """What no file's top level defines is read from memory: lambdas, closures and all of a notebook."""
+
+    def __init__(self) -> None:
+        self.definitions = Definitions()
+        self._seen: dict[int, tuple[object, str]] = {}  # holds each object, so that its id is not used again
+
+    def describe(self, value: Any) -> str:
+        if value is None or isinstance(value, str | bytes | int | float | complex | range | np.generic):
+            return repr(value)
+        if id(value) not in self._seen:
+            self._seen[id(value)] = value, "itself"
+            self._seen[id(value)] = value, digest(self._parts(value))
+        return self._seen[id(value)][1]
+
+    def _parts(self, value: Any) -> object:
+        match value:
+            case Reference():
+                return self._in_file(value.file.resolve(), (value.name,))
+            case PurePath():
+                return value.name  # the project may have moved
+            case dict():
+                return [self.describe(part) for pair in value.items() for part in pair]
+            case list() | tuple():
+                return list(map(self.describe, value))
+            case set() | frozenset():
+                return sorted(map(self.describe, value))
+            case np.ndarray() if value.dtype != object:
+                return value.dtype.str, value.shape, hashlib.sha256(value.tobytes()).digest()
+            case np.ndarray():
+                return self._parts(value.tolist())
+            case functools.partial():
+                return self._parts([value.func, value.args, value.keywords])
+            case MethodType():
+                return self._parts([value.__func__, value.__self__])
+            case property():
+                return self._parts([value.fget, value.fset])
+            case CodeType():
+                return [(step.opname, self.describe(step.argval)) for step in instructions(value)]
+            case ModuleType():
+                return self._module(value, ())
+            case FunctionType() | type():
+                return self._definition(value)
+        return self._instance(value)
+
+    def _instance(self, value: Any) -> object:
+        """A library's object may hold anything, so only its class counts, and what it shows by a known convention."""
+        kind, state = type(value), getattr(value, "__dict__", {})
+        if hasattr(kind, "to_numpy"):  # pandas
+            state = value.to_numpy()
+        elif hasattr(kind, "get_params"):  # scikit-learn
+            state = value.get_params()
+        elif not _is_users(kind):
+            state = inspect.getattr_static(value, "__wrapped__", None) and value.__wrapped__
+        return self.describe(kind), self.describe(state)
+
+    def _definition(self, value: FunctionType | type) -> object:
+        module = sys.modules.get(value.__module__)
+        file = local_file(getattr(module, "__file__", None))
+        if file and getattr(module, value.__name__, None) is value and self.definitions.defines(file, value.__name__):
+            return self._in_file(file, (value.__name__,))
+        if not _is_users(value):
+            return value.__qualname__, self.describe(vars(value).get("__wrapped__"))
+        if isinstance(value, type):
+            members = {name: it for name, it in vars(value).items() if callable(it) or not name.startswith("__")}
+            parts: list[object] = [value.__bases__, members]
+        else:
+            file = local_file(value.__code__.co_filename)
+            self._note_uses(value, file)
+            parts = [value.__code__, value.__defaults__, value.__kwdefaults__]
+        self.definitions.note(piece(value.__name__, file), self.describe(parts))
+        return value.__name__
+
+    def _note_uses(self, function: FunctionType, file: Path | None) -> None:
+        for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+            with suppress(ValueError):  # it has no value yet
+                self.definitions.note(piece(name, file), self.describe(cell.cell_contents))
+        for level, path in references(function.__code__):
+            if level is not None:
+                self.definitions.use_import(file, level, path)
+            elif file and self.definitions.defines(file, path[0]):
+                self.definitions.use(file, path)
+            elif path[0] in function.__globals__:
+                value = function.__globals__[path[0]]
+                described = self._module(value, path[1:]) if isinstance(value, ModuleType) else self.describe(value)
+                self.definitions.note(piece(path[0], file), described)
+
+    def _module(self, module: ModuleType, path: Dotted) -> str:
+        self.definitions.use_import(None, 0, (*module.__name__.split("."), *path))
+        return module.__name__
+
+    def _in_file(self, file: Path, path: Dotted) -> str:
+        self.definitions.use(file, path)
+        return piece(path[0], file)
+
+
+def _is_users(value: FunctionType | type) -> bool:
+    """A notebook's code has no file, and neither has a script that Python read from its input."""
+    module = value.__globals__.get("__name__") if isinstance(value, FunctionType) else value.__module__
+    if module == "__main__" or module not in sys.modules:
+        return True
+    return local_file(getattr(sys.modules[module], "__file__", None)) is not None

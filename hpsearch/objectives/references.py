@@ -1,0 +1,32 @@
+"""The names that compiled code uses."""
+
+import dis
+from collections.abc import Iterator
+from itertools import takewhile
+from types import CodeType
+
+Dotted = tuple[str, ...]  # a name and its attributes; empty for a whole module
+Use = tuple[int | None, Dotted]  # a global name, with None; or an import, with its number of leading dots
+
+
+def dotted(*names: str | None) -> Dotted:
+    return tuple(part for name in names if name for part in name.split("."))
+
+
+def instructions(code: CodeType) -> list[dis.Instruction]:
+    return [each for each in dis.get_instructions(code) if each.opname not in ("EXTENDED_ARG", "NOP")]
+
+
+def references(code: CodeType) -> Iterator[Use]:
+    """Its own, and those of the functions in it."""
+    steps = instructions(code)
+    for index, step in enumerate(steps):
+        if isinstance(step.argval, CodeType):
+            yield from references(step.argval)
+        elif step.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
+            following = (steps[later] for later in range(index + 1, len(steps)))
+            attributes = takewhile(lambda each: each.opname in ("LOAD_ATTR", "LOAD_METHOD"), following)
+            yield None, (step.argval, *(each.argval for each in attributes))
+        elif step.opname == "IMPORT_NAME":
+            level, names = steps[index - 2].argval, steps[index - 1].argval
+            yield from ((level, dotted(step.argval, name)) for name in names or [None])
