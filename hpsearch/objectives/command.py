@@ -1,5 +1,6 @@
 """Any program as the objective: settings go in as arguments, and metrics come out as printed lines."""
 
+import io
 import os
 import re
 import shutil
@@ -12,10 +13,9 @@ from pathlib import Path
 
 from hpsearch.errors import InputError
 from hpsearch.objectives.printed import LineReader
+from hpsearch.objectives.progress_bars import bars_and_lines
 from hpsearch.objectives.protocol import Objective, Result, Setup, Training
 from hpsearch.values import label
-
-_LONGEST_LINE = 65536
 
 # Leads the program's process group, and kills it when its input closes: also when the worker itself is killed.
 _WARDEN = ["sh", "-c", "read line; kill -s KILL 0"]
@@ -45,9 +45,8 @@ def arguments(command: list[str], setup: Setup) -> list[str]:
 
 class _CommandTraining(Training):
     def __init__(self, command: list[str], setup: Setup, epochs_stated: bool) -> None:
-        self._setup, self._epochs_stated = setup, epochs_stated
-        self._epoch = 0
-        self._reader = LineReader(setup.metric, setup.config)
+        self._epoch, self._epochs = 0, setup.epochs
+        self._reader = LineReader(setup, epochs_stated)
         self._last_lines: deque[str] = deque(maxlen=20)
         self._warden = subprocess.Popen(_WARDEN, stdin=subprocess.PIPE, process_group=0)
         variables = {"PATH": _search_path(), "PYTHONUNBUFFERED": "1", "HPSEARCH_SEED": str(setup.seed)}
@@ -59,43 +58,48 @@ class _CommandTraining(Training):
                 stderr=subprocess.STDOUT,
                 env=os.environ | variables,
                 process_group=self._warden.pid,
-                encoding="utf-8",
-                errors="replace",
             )
         except BaseException:
             self._warden.communicate()
             raise
+        assert self._process.stdout
+        # Popen's own text mode would turn a progress bar's carriage returns into line ends.
+        self._output = io.TextIOWrapper(self._process.stdout, "utf-8-sig", "replace", newline="\n")
+        self._pieces = bars_and_lines(self._output)
         self._sweeper = threading.Thread(target=self._end_children_after_exit, daemon=True)
         self._sweeper.start()
 
     def step(self) -> Result | None:
         result = self._next_result()
-        if result is None:
-            return None if self._epoch else self._reader.last_resort()
-        self._epoch += 1
-        # After the last epoch it may have a model to save, so it gets to finish.
-        if self._epoch == self._setup.epochs:
-            surplus = self._next_result()
-            if not self._epochs_stated and (surplus or self._reader.passed_over):
-                raise InputError("epochs: the command prints more than one result, so say how many a full training has")
+        if result is not None:
+            self._epoch += 1
+            # After the last epoch it may have a model to save, so it gets to finish.
+            if self._epoch == self._epochs:
+                self._next_result()
         return result
 
     def close(self) -> None:
         self._process.kill()
         self._sweeper.join()
-        assert self._process.stdout
-        self._process.stdout.close()
+        self._output.close()
 
     def _next_result(self) -> dict[str, float] | None:
-        assert self._process.stdout
-        while line := self._process.stdout.readline(_LONGEST_LINE):
-            print(line, end="")  # the worker keeps it as this trial's output
-            self._last_lines.append(line)
+        for printed, frames, line in self._pieces:
+            print(printed, end="")  # the worker keeps it as this trial's output
+            self._last_lines.append((line or "".join(frames[-1:]))[-2000:])
+            for frame in frames:
+                self._reader.see_bar(frame)
+            # A line without its end is the last, and may have been cut short by a crash.
+            if line and not printed.endswith("\n"):
+                self._check_status()
             if result := self._reader.read(line):
                 return result
+        self._check_status()
+        return self._reader.end()
+
+    def _check_status(self) -> None:
         if status := self._process.wait():
-            raise ChildProcessError(f"the command ended with status {status}\n{''.join(self._last_lines)}")
-        return None
+            raise ChildProcessError("\n".join([f"the command ended with status {status}", *self._last_lines]))
 
     def _end_children_after_exit(self) -> None:
         self._process.wait()

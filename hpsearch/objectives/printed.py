@@ -1,66 +1,234 @@
-"""Finds each epoch's result among the lines that a program prints."""
+"""Finds each epoch's result among the lines that a program prints, by the rules in docs/programs.md."""
 
-import json
+import math
 import re
-from contextlib import suppress
+from collections.abc import Iterable
+from dataclasses import replace
 
-from hpsearch.errors import InputError
-from hpsearch.values import Config, is_number
+from hpsearch.metrics import ResultError, read_result
+from hpsearch.objectives.metric_line import (
+    MetricLine,
+    bare_number,
+    cannot_read,
+    heading,
+    json_object,
+    metric_line,
+    pairs,
+    quote,
+    readable,
+    words,
+)
+from hpsearch.objectives.protocol import Setup
+from hpsearch.values import is_number
 
-_NUMBER = r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|nan|inf)"
-_PAIR = re.compile(rf"""(?<![\w./@-])([^\W\d][\w./@-]*)['"]? ?[=:] *({_NUMBER})(?!\w|[.,]?\d)""", re.IGNORECASE)
-_EPOCH = re.compile(r"\bepoch\W{0,3}(\d+(?:\.\d+)?)", re.IGNORECASE)
+_TRACEBACK = "Traceback (most recent call last):"
+_WARNING = re.compile(r"\.py:\d+: \w*Warning: ")
 
 
 class LineReader:
-    """Logs are not written for us, so where lines could be read in two ways, it refuses instead of guessing."""
+    """Logs are not written for us, so where lines could be read in two ways, it refuses instead of guessing.
 
-    def __init__(self, metric: str | None, config: Config) -> None:
-        self._metric, self._config = metric, config
-        self._others: dict[str, float] = {}  # from lines without the metric
+    Some mistakes show only at the end of a training. That is soon enough, since only a whole training can win.
+    """
+
+    def __init__(self, setup: Setup, epochs_stated: bool) -> None:
+        self._setup, self._epochs_stated = setup, epochs_stated
+        self._metric, self._epochs = setup.metric, setup.epochs
+        self._results: list[MetricLine] = []
+        self._closing: dict[str, MetricLine] = {}  # by label: lines such as `best loss: 0.1`, if no result follows
+        self._loose: dict[str, tuple[MetricLine, int]] = {}  # by label, with the number of results before it
+        self._heading: int | None = None
+        self._bar, self._bar_is_late = "", False  # the latest that shows the metric; whether a result came before any
+        self._named = ""  # the latest line that has the metric's name in it; or any number's, if there is no metric
+        self._others: dict[str, float | None] = {}  # from lines without the metric
         self._other_count = 0
-        self._latest: tuple[str, list[str], str] | None = None  # a result's lead-in word, epoch number and line
-        self.passed_over = False  # a line with the metric, such as a closing "best loss: 0.1"
+        self._in_traceback = self._after_warning = False
+        self._refusal: ResultError | None = None
 
-    def read(self, line: str) -> dict[str, float] | None:
-        with suppress(ValueError):
-            if line.lstrip().startswith("{"):
-                return self._from_json(json.loads(line))
-            if self._metric is None:
-                return {"value": float(line)}
-        matches = list(_PAIR.finditer(line))
-        pairs = {match[1]: float(match[2]) for match in matches}
-        mentions = [match for match in matches if match[1] == self._metric]
-        if len(mentions) > 1:
-            raise InputError(
-                f"metric: {self._metric} is twice on the line {line.strip()!r:.100}; give each its own name"
+    def see_bar(self, frame: str) -> None:
+        if self._metric and self._metric in frame and metric_line(frame, self._metric):
+            self._bar_is_late |= bool(self._results and not self._bar)
+            self._bar = frame
+
+    def read(self, text: str) -> dict[str, float] | None:
+        """The next epoch's metrics, if this is its line."""
+        if self._is_quoted_by_python(text) or not (line := self._parse(text.replace("−", "-"))):
+            return None
+        if self._refusal:
+            raise self._refusal
+        try:
+            return self._place(line)
+        except ResultError as refusal:
+            # These may be the last words of a program that fails, which is no mistake in the study. So wait and see.
+            self._refusal = refusal
+            return None
+
+    def end(self) -> dict[str, float] | None:
+        """For a program that has ended well. Without a result: its one number, or all, to show a wrong name by."""
+        if self._refusal:
+            raise self._refusal
+        if len(self._results) < self._epochs:
+            self._check_none_was_missed()
+        lone = len(self._results) == 1 and not self._numbered and (self._epochs > 1 or self._bar_is_late)
+        if self._bar and (lone or not self._results):
+            raise ResultError(
+                f"metric: a progress bar may show one batch's {self._metric}, so {quote(self._bar)} is not read; "
+                f"after each epoch, print a line such as `epoch 1 {self._metric}=0.31`"
             )
-        if mentions:
-            return pairs if self._is_next_epoch(line, mentions[0].start()) else None
-        self._others |= pairs
-        self._other_count += len(matches)
-        return None
+        return None if self._results else self._last_resort()
 
-    def last_resort(self) -> dict[str, float] | None:
-        """For a program that ended without a result: its one number, or all of them, to show a wrong name by."""
+    @property
+    def _numbered(self) -> bool:
+        return bool(self._results) and self._results[0].epoch is not None
+
+    def _is_quoted_by_python(self, text: str) -> bool:
+        """Tracebacks and warnings show source code, such as `loss = 0.5 * error`."""
+        indented = text.startswith("  ")
+        quoted = self._in_traceback or (self._after_warning and indented)
+        self._in_traceback = text.endswith(_TRACEBACK) or (self._in_traceback and indented)
+        self._after_warning = bool(_WARNING.search(text))
+        return quoted or self._after_warning
+
+    def _parse(self, text: str) -> MetricLine | None:
+        printed = json_object(text)
+        # An object of numbers is meant as a result, unless it only echoes the settings.
+        if all(map(is_number, printed.values())) and not set(printed) <= set(self._setup.config):
+            if not self._results:
+                read_result(printed, self._metric)  # refuses it, if it does not hold the metric
+                self._metric = self._metric or next(iter(printed))
+            elif not self._setup.metric and self._metric not in printed:
+                raise _which_one([self._metric or "a bare number", *printed])
+        line = metric_line(text, self._metric) if self._metric else bare_number(text)
+        if line and not line.loose:
+            if line.epoch is None:
+                line = replace(line, epoch=self._heading)
+            self._heading = None
+        elif not line or line.setting:
+            self._see_other(text)
+        return line
+
+    def _see_other(self, text: str) -> None:
+        if not self._results:
+            self._others |= (numbers := pairs(text))
+            self._other_count += len(numbers)
+            if self._metric in words(text) or (numbers and not self._metric):
+                self._named = text
+        if (epoch := heading(text)) is None:
+            return
+        if not self._results:
+            announces = epoch == 1 or epoch != self._epochs  # unlike the setting `epoch: 20`
+        elif self._numbered:
+            announces = epoch != self._results[-1].epoch  # as in `Epoch 5: early stopping`
+        else:
+            announces = len(words(text)) == 1  # unlike `Epoch 1 is done`
+        if announces:
+            self._heading = epoch
+
+    def _place(self, line: MetricLine) -> dict[str, float] | None:
+        if line.loose:
+            if self._results or not line.setting:
+                self._loose[line.label] = line, len(self._results)
+            return None
+        if self._results and not self._is_next(line):
+            self._pass_over(line)
+            return None
+        if line.problem:
+            raise ResultError(f"metric: {line.problem}")
+        if not self._results:
+            self._check_first(line)
+        elif self._closing:
+            raise self._one_too_many(next(iter(self._closing.values())))
+        elif len(self._results) == self._epochs:
+            self._check_surplus(line)
+        self._results.append(line)
+        return line.metrics
+
+    def _is_next(self, line: MetricLine) -> bool:
+        last = self._results[-1]
+        return (line.epoch, line.label) == (None, last.label) if last.epoch is None else line.epoch == last.epoch + 1
+
+    def _check_first(self, line: MetricLine) -> None:
+        if line.is_within_an_epoch(self._epochs):
+            raise ResultError(
+                f"metric: {self._metric} must be on one line an epoch, but {line} is from within one; "
+                "print it after each epoch, and give a batch's another name"
+            )
+        if line.epoch not in (None, 0, 1) and self._epochs > 1:
+            raise ResultError(
+                f"metric: the first result is for epoch {line.epoch:g}, on the line {line}; "
+                "start each trial afresh, and print a result for every epoch"
+            )
+
+    def _check_surplus(self, line: MetricLine) -> None:
+        """Only epochs that are numbered from 1 show that the program merely trains for longer."""
+        first = self._results[0]
+        if not self._epochs_stated:
+            raise ResultError(
+                f"epochs: the command prints more than one result, as in {first} and {line}, "
+                "so say how many a full training has"
+            )
+        if first.epoch != 1:
+            raise ResultError(
+                f"epochs: the command prints more than the {self._epochs} results of a full training, from {first} to "
+                f"{line}; print none before training or for a batch, and number the epochs from 1"
+            )
+
+    def _pass_over(self, line: MetricLine) -> None:
+        """Refuse a line that is not the next epoch's, unless it repeats a result or may be a closing remark."""
+        last, lone = self._results[-1], len(self._results) == 1
+        is_ahead = line.epoch is not None and last.epoch is not None and line.epoch > last.epoch
+        may_repeat = not is_ahead and (self._numbered or line.epoch is None)
+        if may_repeat and any(_same(line.value, result.value) for result in reversed(self._results)):
+            return
+        if is_ahead or (self._numbered and line.epoch is not None and line.label == last.label):
+            raise ResultError(
+                f"metric: {self._metric} must be on one line an epoch, but epoch {last.epoch:g} is followed by epoch "
+                f"{line.epoch:g}, in {last} and {line}; print it exactly once for every epoch"
+            )
+        # A closing line stands out from a series of results, and is no series itself.
+        stands_out = not lone or line.label.lower() == "best"
+        stands_out |= self._numbered and self._epochs > 1 and line.label != last.label
+        is_whole = self._numbered and len(self._results) >= self._epochs
+        if not stands_out or (line.label in self._closing and not is_whole):
+            raise self._one_too_many(line)
+        self._closing[line.label] = line
+
+    def _one_too_many(self, line: MetricLine) -> ResultError:
+        return ResultError(
+            f"metric: {self._metric or 'the result'} must be on one line an epoch, but is on both {self._results[-1]} "
+            f"and {line}; give each its own name, or drop the one that is no epoch's result"
+        )
+
+    def _check_none_was_missed(self) -> None:
+        """A program may end early, but then no line that was left unread may look like an epoch's."""
+        count, epochs = len(self._results), {result.epoch for result in self._results}
+        for line, before in [*self._loose.values(), *((line, count) for line in self._closing.values())]:
+            if before == count and not math.isfinite(line.value or 0) and count:
+                raise ResultError(f"metric: the command ended early with {line}; print that as an epoch's result")
+            if self._numbered:
+                missed = line.epoch is not None and line.epoch not in epochs
+            else:
+                missed = (count < 2 and not line.setting) or line.label == self._results[0].label
+            if missed and line.loose:
+                raise ResultError(f"metric: {line.problem}")
+
+    def _last_resort(self) -> dict[str, float] | None:
+        others = readable(self._others)
         if self._metric is None and self._other_count > 1:
-            raise InputError(f"metric: say which one to search on; the command printed {', '.join(self._others)}")
-        others, self._others = self._others, {}
+            raise _which_one(self._others)
+        if self._named and not others:
+            name = self._metric or next(iter(self._others))
+            raise ResultError(f"metric: {cannot_read(name, self._named)}")
+        self._others, self._other_count, self._named = {}, 0, ""
         return others or None
 
-    def _from_json(self, printed: dict[str, float]) -> dict[str, float] | None:
-        # An object of numbers is meant as a result, unless it only echoes the settings.
-        meant = all(map(is_number, printed.values())) and not set(printed) <= set(self._config)
-        return printed if self._metric in printed or meant else None
 
-    def _is_next_epoch(self, line: str, start: int) -> bool:
-        words = re.findall(r"[^\W\d_]+", re.sub(_NUMBER, "", line[:start]))
-        word, epoch = words[-1] if words else "", _EPOCH.findall(line)[:1]
-        if self._latest and word != self._latest[0] and not self.passed_over:
-            self.passed_over = True
-            return False
-        if self._latest and (word != self._latest[0] or (epoch and epoch == self._latest[1])):
-            lines = f"{self._latest[2].strip()!r:.100} and {line.strip()!r:.100}"
-            raise InputError(f"metric: {self._metric} must be on one line an epoch, but is on both {lines}")
-        self._latest = word, epoch, line
-        return True
+def _which_one(names: Iterable[str]) -> ResultError:
+    return ResultError(f"metric: say which one to search on; the command printed {', '.join(names)}")
+
+
+def _same(one: float | None, other: float | None) -> bool:
+    """Also if one of them is rounded, as Hugging Face's trainer prints it."""
+    if one is None or other is None:
+        return False
+    return repr(one) == repr(other) or one == float(f"{other:.4g}") or other == float(f"{one:.4g}")

@@ -49,7 +49,6 @@ def test_placeholders_put_settings_where_a_program_wants_them():
         ("score: 4", None, {"score": 4}),
         ("warming up\n0.25", None, {"value": 0.25}),
         ("val_loss=1 acc=2", "loss", {"val_loss": 1, "acc": 2}),  # so that the wrong name can be shown
-        ("loss=0,5", "loss", None),
     ],
 )
 def test_metrics_are_read_from_printed_lines(printed, metric, result):

@@ -1,0 +1,153 @@
+"""What one printed line says, taken by itself."""
+
+import json
+import re
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+_NUMBER = r"(?>[-+]?(?:(?:\d+(?:\.\d+|\.(?!\.))?|\.\d+)(?:e[-+]?\d+)?|nan(?:\(ind\))?|inf(?:inity)?|∞))"
+_WRAPPER = r"(?:tf\.)?tensor\(|(?:device)?array\(|(?:np|numpy)\.\w+\("
+_GOES_ON = (  # what makes a number a part of something else
+    r"[\w#]|[^\w\s±+;|()\]}]+\d"  # 12k  0,5  1'234  1:30
+    r"|\s*(?:/|-+>|=>|→|(?:out )?of )\s*[-+.]?\d|\s*[x×*·]\s*10\b"  # 45 / 50  2 -> 1  3 x 10^2
+)
+_VALUE = re.compile(
+    rf"(?:{_WRAPPER})\[*({_NUMBER})\]*(?=\)|, *\w+=)|\[({_NUMBER})\]"
+    rf"""|["']?(?![-+]?\d{{1,3}}[^\S\t]\d{{3}}\b)({_NUMBER})(?!{_GOES_ON})""",  # nor 1 234
+    re.I,
+)
+_LIKE_A_NUMBER = re.compile(
+    rf"""{_WRAPPER}|<tf\.Tensor|["'\[($~]*(?:[-+]?\s*\.?\d|[-+.]*(?:(?:nan|inf(?:inity)?)\b|∞))""", re.I
+)
+_NO_VALUE = re.compile(r"""["']?(?:none|null|nil|n/?a|undefined|-+)(?!\w)""", re.I)
+
+_BEFORE_NAME, _SEPARATOR = r"(?<!\w)(?<!\w[./@-])", r"""["']?\s*[=:](?![=>])\s*"""
+_PAIR = re.compile(rf"{_BEFORE_NAME}([^\W\d][\w./@-]*+){_SEPARATOR}")
+_WITHOUT_SEPARATOR = r"\s+(?:(?:is|was|of|-|->|=>|==)\s+)?"
+
+_EPOCH = re.compile(
+    r"(?:(?<![\w/-])|(?<=train/))(?<!per )(?<!best )epoch"  # not `time/epoch: 1.5` or `best epoch: 3`
+    r"""[\s:=#\[("']{0,6}(\d+(?:\.\d+)?)(?![\d.]*[a-z])(?: ?/ ?\d+)?"""
+    r"|^\[(\d+)\]\t",  # a round of XGBoost or LightGBM
+    re.I,
+)
+_HEADING = re.compile(
+    r"(?:^\W*|[:|\]] *|- |\d:\d\d\S* +|\b(?:info|starting|training) +)epoch[ :#\[]{1,4}(\d+)(?!\w|\.\d)", re.I
+)
+_BATCH = re.compile(r"\bbatch[ #\[]+\d++(?! ?/)", re.I)
+_STEP_OF_STEPS = re.compile(r"(?:\b(?:batch|step|iter|iteration|it)[ :=#\[]+|\[ *)(\d+) ?/ *(\d+)", re.I)
+
+
+@dataclass(frozen=True)
+class MetricLine:
+    """A line that gives the metric something, which need not be a number."""
+
+    text: str
+    label: str  # the word before the metric's name, which tells `train loss` from `val loss`
+    epoch: float | None = None
+    value: float | None = None
+    metrics: dict[str, float] = field(default_factory=dict)
+    problem: str = ""  # why it has no value, with the fix
+    loose: bool = False  # not `name=number` at all, but such as `loss 0.3` or `loss: None`
+    setting: bool = False  # loose, and such as `loss: mse`
+
+    def __str__(self) -> str:
+        return quote(self.text)
+
+    def is_within_an_epoch(self, epochs: int) -> bool:
+        """Whether it counts batches, if it is the first of a training."""
+        rest = _EPOCH.sub("", self.text)
+        if counter := _STEP_OF_STEPS.search(rest):
+            step, steps = map(int, counter.groups())
+            return step < steps and steps not in (epochs, step * epochs)
+        return self.epoch is not None and bool(_BATCH.search(rest) or (self.epoch % 1 and epochs > 1))
+
+
+def metric_line(text: str, metric: str) -> MetricLine | None:
+    name = _BEFORE_NAME + re.escape(metric)
+    if metric in (printed := json_object(text)):
+        given = json.dumps(printed[metric])
+        return _with_value(MetricLine(text, "{", _epoch(text), metrics=printed), metric, given, separated=True)
+    mentions = list(re.finditer(name + _SEPARATOR, text))
+    numeric = [mention for mention in mentions if _LIKE_A_NUMBER.match(text, mention.end())]
+    spaced = (each for each in re.finditer(name + _WITHOUT_SEPARATOR, text) if _LIKE_A_NUMBER.match(text, each.end()))
+    if not (mention := next(iter(numeric or mentions), None) or next(spaced, None)):
+        return None
+    line = MetricLine(text, "".join(words(text[: mention.start()])[-1:]), _epoch(text), metrics=readable(pairs(text)))
+    if len(numeric) > 1:
+        longer = " ".join([*text[: numeric[-1].start()].split()[-1:], metric])
+        fix = f"give each its own name, or take the word before it into the metric's name, as in `{longer}`"
+        return replace(line, problem=f"{metric} is twice on the line {line}; {fix}")
+    return _with_value(line, metric, text[mention.end() :], separated=bool(mentions))
+
+
+def _with_value(line: MetricLine, metric: str, given: str, separated: bool) -> MetricLine:
+    """`given` is what follows the metric's name, and its `=` or `:` if it is `separated`."""
+    value, numeric = _value(given, 0), bool(_LIKE_A_NUMBER.match(given))
+    if separated and value is not None:
+        return replace(line, value=value, metrics=line.metrics | {metric: value})
+    problem = cannot_read(metric, line.text)
+    if separated and numeric:
+        return replace(line, problem=f"{problem}, with no comma, fraction or unit in it")
+    return replace(line, value=value, problem=problem, loose=True, setting=not (numeric or _NO_VALUE.match(given)))
+
+
+def bare_number(text: str) -> MetricLine | None:
+    """For a study that names no metric: a line that is nothing but a number, or what may be meant as one."""
+    text = text.strip()
+    if re.fullmatch(rf"{_NUMBER}|(?:{_WRAPPER}).*\)", text, re.I) and (value := _value(text, 0)) is not None:
+        return MetricLine(text, "", None, value, {"value": value})
+    if re.fullmatch(rf"[-+]?\.?\d[\d\s.,/%'_]*(?:e[-+]?\d+)?|(?:{_WRAPPER}).*\)", text, re.I):
+        problem = f"cannot read the line {quote(text)}; print one plain number, as in 1234.5, or name the metric"
+        return MetricLine(text, "", problem=problem)
+    return None
+
+
+def pairs(text: str) -> dict[str, float | None]:
+    """Each name that is given a number, with None if that cannot be read, or if there are two."""
+    numbers: dict[str, float | None] = {}
+    for pair in _PAIR.finditer(text):
+        if _LIKE_A_NUMBER.match(text, pair.end()):
+            numbers[pair[1]] = None if pair[1] in numbers else _value(text, pair.end())
+    return numbers
+
+
+def readable(numbers: dict[str, float | None]) -> dict[str, float]:
+    return {name: number for name, number in numbers.items() if number is not None}
+
+
+def json_object(text: str) -> dict[str, Any]:
+    with suppress(ValueError, RecursionError):
+        if text.lstrip().startswith("{"):
+            return dict(json.loads(text))
+    return {}
+
+
+def heading(text: str) -> int | None:
+    """The epoch that a line such as `Epoch 3/20` announces."""
+    return int(match[1]) if (match := _HEADING.search(text)) else None
+
+
+def words(text: str) -> list[str]:
+    """What stays the same from one line of a kind to the next: not its numbers, or the units joined to them."""
+    return [word for word in re.findall(r"(?<!\w)[^\W\d]\w*", text) if not re.fullmatch(_NUMBER, word, re.I)]
+
+
+def cannot_read(metric: str, text: str) -> str:
+    return f"cannot read {metric} on the line {quote(text)}; print one plain number, as in {metric}=1234.5"
+
+
+def quote(text: str) -> str:
+    text = text.strip()
+    return repr(text if len(text) <= 200 else f"{text[:100]}…{text[-100:]}")
+
+
+def _value(text: str, start: int) -> float | None:
+    if not (match := _VALUE.match(text, start)):
+        return None
+    return float((match[1] or match[2] or match[3]).replace("∞", "inf").partition("(")[0])
+
+
+def _epoch(text: str) -> float | None:
+    return float(match[1] or match[2]) if (match := _EPOCH.search(text)) else None

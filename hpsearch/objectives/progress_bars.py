@@ -1,0 +1,46 @@
+"""Tells a program's progress bars from the lines that it leaves on a terminal."""
+
+import re
+from collections.abc import Iterator
+from typing import IO
+
+from hpsearch.objectives.metric_line import words
+
+_LONGEST_LINE = 2**20
+
+_STYLE = re.compile(r"\x1b(?:\[[\d;?]*[B-EH-Za-z]|\(B|\][^\a\x1b]*(?:\a|\x1b\\))")  # colours, erasing, links
+_REDRAW = re.compile(r"[\r\b]+|\x1b\[\d*[AFG]")  # the cursor goes back, or up
+# Up to the end of `[00:01<00:02, 3.10it/s, loss=0.5]`.
+_TQDM = re.compile(r".*\[[\d:]+(?:<[\d:?]+)?, *[\d.?]+ ?[^\s,/\]]*/(?:[^\[\]]|\[[^\[\]]*\]?)*+\]?")
+_RICH = re.compile(r"[━╸╺] +\d+(?:/[\d?-]|%)")  # ━━━ 3/8
+_WRAPPED = " " * 20  # Rich goes on with a bar's last column on the next lines
+_KERAS = re.compile(
+    r" *(?P<step>\d+)/(?:(?P<steps>\d+) (?:━+|\[[=>.]+\])|Unknown) (?:- )?(?P<eta>ETA: )?[\d:]+s?(?: \d+[mu]?s/step)?"
+    r"(?: - [^\s:]+: -?(?:\d+\.\d{4}(?:e[-+]\d\d)?|nan|inf))* *"
+)
+
+
+def bars_and_lines(output: IO[str]) -> Iterator[tuple[str, list[str], str]]:
+    """For each piece of `output`: that piece as printed, the frames of bars in it, and the line that it leaves."""
+    unfinished, after_rich = "", False
+    while printed := output.readline(_LONGEST_LINE):
+        *frames, last = _REDRAW.split(_STYLE.sub("", unfinished + printed.rstrip("\r\n")))
+        if len(printed) == _LONGEST_LINE and not printed.endswith("\n"):
+            unfinished = "\r".join([*frames[-1:], last])[-_LONGEST_LINE:] + "\r" * printed.endswith("\r")
+            yield printed, frames, ""
+        else:
+            after_rich = bool(_RICH.search(last)) or (after_rich and last.startswith(_WRAPPED))
+            unfinished, end = "", len(last) if after_rich else _end_of_bar(last, frames)
+            yield printed, [*frames, last[:end]], last[end:]
+
+
+def _end_of_bar(last: str, frames: list[str]) -> int:
+    """A bar leaves the cursor at its end, so what the program prints next follows on the same line."""
+    if bar := _KERAS.match(last):
+        # Only Keras promises that a bar's closing frame holds the whole epoch's figures.
+        closing = bar["step"] == bar["steps"] and not bar["eta"] and bar.end() == len(last)
+        return 0 if closing else bar.end()
+    if bar := _TQDM.match(last):
+        return bar.end()
+    wording = words(last) if frames else None
+    return len(last) if any(words(frame) == wording for frame in frames if frame.strip()) else 0
