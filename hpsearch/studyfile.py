@@ -1,6 +1,7 @@
 """Reads a study file: YAML 1.2, so `1e-3` is a number and `no` is text."""
 
 import warnings
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +11,29 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
 from ruamel.yaml.reader import ReaderError
 
-from hpsearch.errors import InputError
+from hpsearch.errors import InputError, unknown
+from hpsearch.slips import explain, find_slips, keep_words_as_typed
 
 MAX_BYTES = 2 * 10**6
 MAX_VALUES = 10**6  # once aliases are written out
+
+# Keys that other tools have taught, with what is done here instead.
+_ELSEWHERE = {
+    "target target_score threshold stop stop_at": "a search stops at no score, only at `budget` or `time`; "
+    "what it improves is named by `metric`",
+    "patience early_stopping early_stop": "`strategy: auto` stops weak trials early, and a search ends at `budget` or "
+    "`time`; the built-in VGG's `patience` goes under `parameters`",
+    "mode direction": "`goal` says whether to minimize or maximize",
+    "n_trials num_trials max_trials num_samples n_iter max_evals": "`budget` is the number of full trainings",
+    "timeout max_time time_limit": "`time` limits the search, and `epoch_timeout` one epoch",
+    "space search_space param_space params hyperparameters": "the space goes under `parameters`",
+    "method algorithm sampler scheduler pruner": "`strategy` chooses and stops trials",
+    "scoring monitor": "`metric` names what is searched on",
+}
+
+
+class _Slip(Exception):
+    """With its line and its cause."""
 
 
 class _Constructor(SafeConstructor):
@@ -23,7 +43,8 @@ class _Constructor(SafeConstructor):
 _Constructor.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str)
 
 
-def read_yaml(file: Path) -> dict[Any, Any]:
+def read_yaml(file: Path, strict: bool = True) -> dict[Any, Any]:
+    """Unless `strict`, as for another tool's file, whatever is YAML is taken as it is."""
     try:
         with file.open("rb") as stream:
             content = stream.read(MAX_BYTES + 1)
@@ -39,10 +60,14 @@ def read_yaml(file: Path) -> dict[Any, Any]:
             root = reader.compose(content)
             if root is not None and _count(root, {}) > MAX_VALUES:
                 raise InputError(f"its aliases stand for more than the limit of {MAX_VALUES:,} values")
+            if strict and root is not None:
+                for node, cause in find_slips(root):
+                    raise _Slip(node.start_mark.line + 1, cause)
+                keep_words_as_typed(root)
             document = None if root is None else reader.constructor.construct_document(root)
-    except MarkedYAMLError as error:
-        problem = str(error.problem).partition(" with value ")[0].splitlines()[0]
-        raise InputError(f"{file}, line {error.problem_mark.line + 1}: {problem}") from None
+    except (_Slip, MarkedYAMLError) as error:
+        line, cause = error.args if isinstance(error, _Slip) else explain(error)
+        raise InputError(f"{file}, line {line}: {cause}") from None
     except ReaderError as error:
         raise InputError(f"{file}: not UTF-8 text ({error.reason} at byte {error.position})") from None
     except RecursionError:
@@ -52,6 +77,17 @@ def read_yaml(file: Path) -> dict[Any, Any]:
     if not isinstance(document, dict | None):
         raise InputError(f"{file}: expected lines of `key: value`, such as `budget: 20`")
     return document or {}
+
+
+def unknown_key(key: object, value: object, keys: Collection[str]) -> str:
+    """Words for a key that a study file cannot have at its top."""
+    for names, instead in _ELSEWHERE.items():
+        if key in names.split():
+            return f"unknown key {key!r}; {instead}"
+    words = unknown("key", key, keys)
+    if isinstance(value, list | dict) and not words.endswith("?"):
+        return f"unknown key {key!r}; if it is a parameter, indent it under `parameters`"
+    return words
 
 
 def _count(node: Node, counted: dict[int, int]) -> int:
