@@ -23,8 +23,9 @@ def unknown(kind: str, name: object, valid: Iterable[str]) -> str:
 
 
 def _resembles(typed: str, name: str) -> bool:
-    """Nearly the same letters, or the same with a word more or less. Sharing a few letters is not enough."""
+    """Nearly the same letters, cut short, or with a word more or less. Sharing a few letters is not enough."""
     typed_words, words = (set(re.split(r"[\W_]+", each)) for each in (typed, name))
     swapped = sorted(typed) == sorted(name) and sum(one != other for one, other in zip(typed, name, strict=True)) <= 2
     similar = difflib.SequenceMatcher(None, typed, name).ratio() >= 0.75
-    return swapped or similar or typed_words <= words or words <= typed_words
+    cut_short = min(len(typed), len(name)) >= 3 and (name.startswith(typed) or typed.startswith(name))
+    return swapped or similar or cut_short or typed_words <= words or words <= typed_words

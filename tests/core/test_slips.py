@@ -148,6 +148,9 @@ def test_an_unrelated_key_is_not_suggested(key):
     assert "did you mean" not in unknown("key", key, KEYS)
 
 
-@pytest.mark.parametrize(("key", "meant"), [("tiem", "time"), ("max_epochs", "epochs"), ("Image-Size", "image_size")])
+@pytest.mark.parametrize(
+    ("key", "meant"),
+    [("tiem", "time"), ("param", "parameters"), ("max_epochs", "epochs"), ("Image-Size", "image_size")],
+)
 def test_a_misspelt_key_is(key, meant):
     assert unknown("key", key, KEYS).endswith(f"did you mean {meant!r}?")
