@@ -9,11 +9,10 @@ from numpy.typing import NDArray
 from hpsearch.domains import Floats
 from hpsearch.history import History, Trial
 from hpsearch.strategies.base import Continue, Proposal, Start, Strategy
-from hpsearch.strategies.ledger import Ledger, Standings
+from hpsearch.strategies.breakdowns import WaryLedger
+from hpsearch.strategies.ledger import Ledger, Mask, Standings
 from hpsearch.strategies.sampling import USED_UP, covering, sobol
 from hpsearch.values import Config
-
-Mask = NDArray[np.bool_]
 
 
 class Claim(NamedTuple):
@@ -32,14 +31,15 @@ class Asha(Strategy):
         if self._ledger is None:
             self._ledger = self._prepare(history)
         standings = self._ledger.standings()
-        paused = standings.going.copy()
-        paused[list(history.pending)] = False
+        paused = _paused(history, standings)
         claims = self._claims(history, standings, paused)
         if not history.pausable:  # the trial that has just paused goes on for free now, or never
             claims.sort(key=lambda claim: not history.trials[claim.trial].saved)
         used_up = self._spread.first(history) is None
         if used_up and not claims:
-            return _best_to_finish(history, standings, paused) or USED_UP
+            if not paused.any():  # with nothing else to try, those that were written off get their turn
+                standings = Ledger.standings(self._ledger)
+            return _best_to_finish(history, standings, _paused(history, standings)) or USED_UP
 
         chosen = next((claim for claim in claims if claim.crowding <= 1), min(claims) if used_up else None)
         cost = chosen.until - history.trials[chosen.trial].saved if chosen else 1
@@ -57,7 +57,7 @@ class Asha(Strategy):
 
     def _prepare(self, history: History) -> Ledger:
         self._spread = covering(history, sobol(history))
-        return Ledger(history, self._rungs(history.epochs))
+        return WaryLedger(history, self._rungs(history.epochs))
 
     def _rungs(self, epochs: int) -> list[int]:
         return [*(3**power for power in range(epochs.bit_length()) if 1.5 * 3**power <= epochs), epochs]
@@ -88,6 +88,12 @@ def best_waiting(losses: Floats, paused: Mask, rungs: list[int], places: Floats)
             rank = 1 + np.count_nonzero(column < column[number]) + np.count_nonzero(column[:number] == column[number])
             claims.append(Claim(rank / max(places[rung], 1e-9), number, rungs[rung + 1]))
     return claims
+
+
+def _paused(history: History, standings: Standings) -> Mask:
+    paused = standings.going.copy()
+    paused[list(history.pending)] = False
+    return paused
 
 
 def _is_ending(history: History, standings: Standings, paused: Mask, cost: int) -> bool:

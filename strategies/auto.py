@@ -8,11 +8,11 @@ from hpsearch.domains import Floats
 from hpsearch.history import History
 from hpsearch.strategies import scoring
 from hpsearch.strategies.acquisition import Model, Proposer
-from hpsearch.strategies.asha import Asha, Claim, Mask, best_waiting, reached
+from hpsearch.strategies.asha import Asha, Claim, best_waiting, reached
 from hpsearch.strategies.base import Proposal
 from hpsearch.strategies.bayes import Bayes
 from hpsearch.strategies.ladder import UNGUIDED, Ladder, caution, is_unguided, rungs, starts
-from hpsearch.strategies.ledger import Ledger, Standings
+from hpsearch.strategies.ledger import Ledger, Mask, Standings
 from hpsearch.strategies.surrogate import Prior
 from hpsearch.values import Config
 

@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from hpsearch.domains import Floats
 from hpsearch.history import History, State
 
+Mask = NDArray[np.bool_]
+
 _NEVER = np.iinfo(np.intp).max
 
 
@@ -19,7 +21,7 @@ class Standings:
 
     rungs: NDArray[np.intp]  # some epochs, the last among them
     losses: Floats  # [trial, rung]: the trial's loss after that epoch; NaN if unknown, infinite once it broke down
-    going: NDArray[np.bool_]  # it has results and could be trained further
+    going: Mask  # it has results and could be trained further
     pace: Floats  # seconds an epoch
 
     def at_rungs(self) -> Floats:
