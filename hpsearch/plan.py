@@ -20,7 +20,7 @@ from hpsearch.settings import Settings, whole_number
 from hpsearch.sources import KINDS, Source, code_of, has_cuda_libraries, has_gpu, kind_of, load_cargo, trains_on_images
 from hpsearch.strategies import Strategy, make_strategy
 from hpsearch.study import BUDGET_SPENT, TIME_UP, Study
-from hpsearch.studyfile import read_yaml
+from hpsearch.studyfile import read_yaml, unknown_key
 from hpsearch.values import label
 from hpsearch.vision.parameters import default_epochs
 from hpsearch.vision.space import vgg_metric, vgg_space
@@ -71,7 +71,7 @@ def read_plan(file: Path | None, overrides: Mapping[str, Any]) -> Plan:
     with _within(file, given):
         for key in written:
             if key not in KEYS:
-                raise InputError(unknown("key", key, KEYS))
+                raise InputError(unknown_key(key, written[key], KEYS))
         given = _anchored(given, Path.cwd())
         spec = _anchored(written, workdir) | given
         spec = {key: value for key, value in spec.items() if value is not None}

@@ -44,7 +44,7 @@ class WaryLedger(Ledger):
         return replace(standings, losses=np.where(doomed[:, None], math.inf, losses), going=standings.going & ~doomed)
 
     def _risk(self, broken: Mask, lasted: Mask) -> Floats:
-        """[trial], by a Gaussian process: about 1 where trainings break down, and 0 where they last or none was seen."""
+        """[trial], by a Gaussian process: about 1 where trainings break down, and 0 where they last or none ran."""
         surrogate, points = self._surrogate, self._history.points
         groups = [np.flatnonzero(mask)[-_MOST:].tolist() for mask in (broken, lasted)]
         if groups != self._fitted_to:

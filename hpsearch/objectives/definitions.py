@@ -38,7 +38,7 @@ def piece(name: str, file: Path | None) -> str:
         return name
     packages = takewhile(lambda folder: (folder / "__init__.py").is_file(), file.parents)
     label = "/".join([*reversed([folder.name for folder in packages]), file.name])
-    return f"{name} in {label}" if name.isidentifier() else label
+    return f"{name} in {label}" if name not in ("", "*") else label
 
 
 class Definitions:

@@ -20,6 +20,6 @@ def launchable_nodes() -> tuple[list[Node], int]:
     Ray has no call for this, but `ray up` leaves the cluster's file on the head.
     """
     file = Path.home() / CLUSTER_FILE
-    kinds = read_yaml(file).get("available_node_types", {}).values() if file.exists() else []
+    kinds = read_yaml(file, strict=False).get("available_node_types", {}).values() if file.exists() else []
     declared = [kind["resources"] for kind in kinds if kind.get("max_workers") and "CPU" in kind.get("resources", {})]
     return declared, sum(kind.get("max_workers", 0) for kind in kinds if "CPU" not in kind.get("resources", {}))

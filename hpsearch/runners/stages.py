@@ -74,7 +74,7 @@ class Trials(Stage):
         self._crashes: Counter[int] = Counter()
         self._proven = proven
         self._failures: list[Report] = []  # since the last epoch that any trial completed
-        self._misreports = 0
+        self._misreports: list[str | None] = []
         self._idle_until_change = False
         self.usable_workers = usable_workers(study)
 
@@ -135,9 +135,9 @@ class Trials(Stage):
         """A result that cannot be read is the study's mistake, unless other trials suggest that it is this one's."""
         stops = False
         if report.bad_result and not self._proven:
-            self._misreports += 1
+            self._misreports.append(report.error)
             furthest = max((other.reached for other in self.study.trials if other is not stay.trial), default=0)
-            stops = not furthest or (furthest <= stay.epoch and self._misreports > 1)
+            stops = not furthest or (furthest <= stay.epoch and len(self._misreports) > 1)
         if stay.trial.values or not stops:  # otherwise it has cost nothing, and runs again once mended
             self.study.fail(stay.trial.number, report.error)
         if stops:
@@ -165,6 +165,8 @@ class Trials(Stage):
     def _vacate(self, worker: int) -> None:
         del self._busy[worker]
         self._idle_until_change = False
+        if self._misreports and not self.study.history.any_finished and self.done:
+            raise InputError(self._misreports[-1])  # no whole training shows that the others were read rightly
         if self._busy or not self._failures or self._proven:
             return
         has_worked, last = self.study.history.leader, self._failures[-1]

@@ -154,3 +154,18 @@ def test_an_unrelated_key_is_not_suggested(key):
 )
 def test_a_misspelt_key_is(key, meant):
     assert unknown("key", key, KEYS).endswith(f"did you mean {meant!r}?")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("target: 0.9", "'target'; a search stops at no score"),
+        ("patience: 5", "`patience` goes under `parameters`"),
+        ("mode: min", "`goal` says"),
+        ("n_trials: 5", "`budget` is"),
+        ("rate: [0.1, 0.01]", "indent it under `parameters`"),
+    ],
+)
+def test_a_key_from_elsewhere_is_told_what_does_its_job(file, text, message):
+    with pytest.raises(InputError, match=message):
+        read_plan(file(text), {})

@@ -236,3 +236,27 @@ def test_importing_hpsearch_and_the_command_line_loads_no_heavy_library():
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
     assert "hpsearch.study" in loaded
     assert not {"ray", "keras", "tensorflow", "plotly", "optuna", "pandas", "scipy"} & set(loaded)
+
+
+def test_a_study_whose_folder_was_taken_over_or_closed_says_so(tmp_path):
+    first = new(path=tmp_path)
+    job = first.ask()
+    second = new(path=tmp_path / ".." / tmp_path.name)
+    for write in (first.ask, lambda: first.tell(job.trial, 1, 0.5), lambda: first.fail(job.trial, "no")):
+        with pytest.raises(InputError, match="a newer Study in this process has opened that folder"):
+            write()
+    assert len(play(second).trials) == 3
+    second.close()
+    with pytest.raises(InputError, match="it has been closed"):
+        second.ask()
+
+
+def test_every_upsert_names_its_column_as_sqlite_before_3_35_demands():
+    study, statements = new(), []
+    study._store._db.set_trace_callback(statements.append)
+    study.add_timings({"steps": 1})
+    play(study).add_timings({"steps": 2})
+    assert study.timings == {"steps": 3}
+    upserts = [statement for statement in statements if "ON CONFLICT" in statement]
+    assert upserts
+    assert all("ON CONFLICT (" in statement for statement in upserts)

@@ -261,3 +261,13 @@ def test_the_setting_with_the_best_epochs_wins_whatever_its_batches_show(cli, tm
     )
     cli("run", "study.yaml", "--out", "study")
     assert sorted(list(trial.values) for trial in Study.open(tmp_path / "study").trials) == [[5, 4, 3], [6, 5, 4]]
+
+
+def test_a_refusal_is_told_even_if_only_one_trial_gets_far_enough_to_show_it(cli, tmp_path):
+    (tmp_path / "study.yaml").write_text(
+        "command: [sh, -c, 'for e in $(seq 0 9); do echo epoch $e loss=$e; done']\n"
+        "metric: {name: loss, goal: minimize}\nepochs: 9\nbudget: 2\nstrategy: asha\nworkers: 1\n"
+        "parameters: {x: {min: 0.0, max: 1.0}}"
+    )
+    assert "print none before training" in cli("run", "study.yaml", "--out", "study", status=2).stderr
+    assert not (tmp_path / "study" / "best.yaml").exists()

@@ -6,6 +6,7 @@ import threading
 import time
 from pathlib import Path
 
+import optuna
 import pytest
 import yaml
 
@@ -16,6 +17,7 @@ from hpsearch.objectives.protocol import Objective, Training
 from hpsearch.runners.options import RunOptions
 from hpsearch.runners.run import run_studies
 from hpsearch.runners.shipping import Cargo
+from hpsearch.status import result_lines, status_of
 
 pytestmark = pytest.mark.usefixtures("ray_running")
 SPACE = {"x": {"min": 0.0, "max": 1.0}}
@@ -164,10 +166,35 @@ def test_a_worker_that_has_gone_bad_is_replaced():
     assert "".join(trial.state[:3] for trial in study.trials) == "fin" * 5 + "fai" * 3 + "fin" * 4
 
 
-def test_a_folder_with_the_users_own_files_is_refused(tmp_path):
-    (tmp_path / "checkpoints").mkdir()
+@pytest.mark.parametrize("name", ["checkpoints", "predictions.npz", "seen.npy", "best.yaml"])
+def test_a_folder_with_the_users_own_files_is_refused(tmp_path, name):
+    (tmp_path / name).write_text("mine")
     with pytest.raises(InputError, match="would overwrite"):
         search(lambda config: 0, path=tmp_path)
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["mine"]
+
+
+def test_force_gives_up_the_users_files_but_no_folder(tmp_path):
+    for name in ("best.yaml", "report.html"):
+        (tmp_path / name).write_text("mine")
+    (tmp_path / "finalists").mkdir()
+    with pytest.raises(InputError, match="would overwrite"):
+        search(lambda config: 0, path=tmp_path, force=True)
+    (tmp_path / "finalists").rmdir()
+    study = search(lambda config: 0, budget=1, path=tmp_path, force=True)
+    assert yaml.safe_load((tmp_path / "best.yaml").read_text()) == study.best.config
+
+
+def test_a_configuration_that_is_refused_fails_only_its_trial_unless_all_are():
+    def objective(config):
+        if config["x"] < 0.5:
+            raise InputError("too small")
+        return config["x"]
+
+    study = search(objective, None, strategy="manual", trials=[{"x": 0.1}, {"x": 0.7}, {"x": 0.2}], workers=1)
+    assert [(trial.state, trial.cause) for trial in study.trials][:2] == [("failed", "too small"), ("finished", None)]
+    with pytest.raises(InputError, match="too small"):
+        search(objective, {"x": [0.1, 0.2]})
 
 
 def test_the_time_limit_cuts_jobs_at_an_epochs_end(tmp_path):
@@ -184,7 +211,7 @@ def test_the_time_limit_cuts_jobs_at_an_epochs_end(tmp_path):
     assert (study.stop_reason, study.history.spent, study.outcome["trial"]) == ("the time is up", 3, 0)
 
 
-def model_objective(scores):
+def model_objective(scores, breaks=lambda x, epoch: False):
     """Its "model" names the training and epoch that it came from."""
 
     class Run(Training):
@@ -193,6 +220,7 @@ def model_objective(scores):
 
         def step(self):
             self.epoch += 1
+            assert not breaks(self.setup.config["x"], self.epoch)
             return scores(self.setup.config["x"], self.setup.seed) + abs(self.epoch - 2)
 
         def snapshot(self):
@@ -232,6 +260,78 @@ def test_without_finalists_the_model_is_the_best_trials_best_epoch(tmp_path):
     best = study.trials[study.best.trial]
     assert (tmp_path / "model.txt").read_text() == f"{best.config['x']} {best.seed} 2"
     assert [file.name for file in (tmp_path / "checkpoints").iterdir()] == [f"{best.number}-2.model"]
+
+
+def test_the_model_of_a_finished_trial_is_kept_while_a_better_one_may_still_break_down(tmp_path):
+    objective = model_objective(lambda x, seed: x, breaks=lambda x, epoch: x == 0 and epoch == 3)
+    trials = [{"x": 0}, {"x": 2}, {"x": 1}]
+    study = search(objective, None, strategy="manual", trials=trials, epochs=3, path=tmp_path)
+    assert (tmp_path / "model.txt").read_text() == f"1 {study.trials[2].seed} 2"
+
+
+def test_with_the_last_score_the_model_is_the_last_epochs(tmp_path):
+    study = search(model_objective(lambda x, seed: x), budget=3, epochs=3, score="last", path=tmp_path)
+    assert (tmp_path / "model.txt").read_text().split()[::2] == [str(study.best.config["x"]), "3"]
+
+
+def test_each_use_of_the_test_split_is_counted_and_told(tmp_path):
+    objective = model_objective(lambda x, seed: x)
+    for budget in (2, 3, 3, 4):
+        study = search(objective, strategy="random", budget=budget, epochs=3, path=tmp_path)
+    assert status_of(hpsearch.Study.open(tmp_path))["test_scorings"] == 3
+    assert "scored 3 times" in " ".join(result_lines(study))
+    assert "scored 3 times" in hpsearch.findings(hpsearch.Analysis(study))["Honest score"]
+
+
+def test_a_winner_on_fresh_seeds_is_the_winner_everywhere(tmp_path):
+    lucky_seed = hpsearch.Study(None, "manual", goal="minimize", trials=[{"x": 0}]).ask().seed
+    trials = [{"x": 5}, {"x": 1}, {"x": 2}]
+
+    def objective(config, seed):
+        return 0 if seed == lucky_seed else config["x"]
+
+    study = search(objective, None, strategy="manual", trials=trials, finalists=2, path=tmp_path / "s")
+    storage = f"sqlite:///{tmp_path}/optuna.db"
+    exported = optuna.load_study(study_name=hpsearch.export_optuna(study, storage), storage=storage)
+    analysis = hpsearch.Analysis(tmp_path / "s")
+    assert (study.best.trial, exported.best_trial.number, analysis.best_ten.trial[0]) == (1, 1, 1)
+    assert (study.best.value, exported.best_value, analysis.summary.best[0]) == (1, 1, 1)
+    assert [trial.value for trial in exported.trials] == [0, 1, 2]
+    assert yaml.safe_load((tmp_path / "s" / "best.yaml").read_text()) == {"x": 1}
+    assert list(analysis.trials.winner) == [False, True, False]
+    assert "trial 0" not in " ".join(result_lines(study))
+    assert hpsearch.import_optuna(storage, tmp_path / "back").best.trial == 1
+
+
+@pytest.mark.parametrize("ending", ["diverges", "raises"])
+def test_finalists_that_break_down_on_fresh_seeds_give_way_to_the_next(tmp_path, ending):
+    trials = [{"x": x} for x in range(12)]
+    asked = hpsearch.Study(None, "manual", goal="minimize", trials=trials)
+    searched = [asked.ask().seed for _ in trials]
+
+    def objective(config, seed):
+        yield config["x"]
+        stable = config["x"] > 2 or seed in searched
+        yield config["x"] if stable else float("nan") if ending == "diverges" else 1 / 0
+
+    study = search(objective, None, strategy="manual", trials=trials, epochs=2, finalists=2, path=tmp_path)
+    assert [(row["trial"], row["mean"]) for row in study.outcome["finalists"]][:2] == [(3, 3), (0, None)]
+    assert study.best.config == yaml.safe_load((tmp_path / "best.yaml").read_text()) == {"x": 3}
+    again = search(objective, None, strategy="manual", trials=trials, epochs=2, finalists=2, path=tmp_path)
+    assert again.outcome == study.outcome
+
+
+def test_a_search_that_is_cut_off_while_its_finalists_train_is_interrupted(tmp_path):
+    def watch(stage, workers):
+        if stage.study is not study:
+            raise KeyboardInterrupt
+
+    with hpsearch.Study(SPACE, "random", 2, goal="minimize", path=tmp_path) as study, pytest.raises(KeyboardInterrupt):
+        run_studies([study], Cargo(FunctionObjective(lambda config: 0, True)), RunOptions(finalists=2), watch)
+    assert (study.stop_reason, status_of(hpsearch.Study.open(tmp_path))["state"]) == (
+        "the budget is spent",
+        "interrupted",
+    )
 
 
 def test_what_cannot_work_is_refused_at_once():
