@@ -4,6 +4,7 @@ import inspect
 import random
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import cloudpickle
@@ -11,6 +12,7 @@ import numpy as np
 
 from hpsearch.errors import InputError
 from hpsearch.metrics import numbers_in
+from hpsearch.objectives.forks import ending_forks
 from hpsearch.objectives.protocol import Objective, Resources, Result, Setup, Training
 from hpsearch.usercode import Reference
 
@@ -80,13 +82,15 @@ class _FunctionTraining(Training):
         self._epoch = checkpoint.epoch
 
     def step(self) -> Result | None:
-        for result in self._results:
-            self._epoch += 1
-            metrics = numbers_in(result)
-            if self._epoch == self._epochs:
-                self.close()  # its clean-up is part of this trial
-            return metrics
-        return None
+        with ending_forks():  # before a child's result is judged
+            results = list(islice(self._results, 1))
+        if not results:
+            return None
+        self._epoch += 1
+        metrics = numbers_in(results[0])
+        if self._epoch == self._epochs:
+            self.close()  # its clean-up is part of this trial
+        return metrics
 
     def save(self) -> bytes | None:
         if self._checkpoint.state is None:

@@ -1,12 +1,16 @@
 """How many workers to ask Ray for, and what each of them gets."""
 
 import math
+import os
+import re
 from dataclasses import dataclass
 
 from hpsearch.errors import InputError
 from hpsearch.runners.options import RunOptions
 
 Node = dict[str, float]  # Ray's resources
+
+_APPLE_GPU = re.compile(r"accelerator_type:M\d(-(Pro|Max|Ultra))?")
 
 
 @dataclass(frozen=True)
@@ -22,7 +26,7 @@ def size_private(options: RunOptions, machine: Node, usable: float) -> Sizing:
     if gpus and options.workers and options.gpus_per_trial is None:  # share them out
         gpus = math.floor(1e4 / math.ceil(options.workers / machine["GPU"])) / 1e4
     _check_fits({"CPU": options.cpus_per_trial or 1, "GPU": gpus}, [machine], "this machine")
-    by_gpus = math.floor(machine.get("GPU", 0) / gpus + 1e-9) if gpus else math.inf
+    by_gpus = _places(machine["GPU"], gpus) if gpus else math.inf
     if options.workers and options.workers > by_gpus:
         raise InputError(f"workers: the GPUs hold {by_gpus} at {gpus:g} each; lower gpus_per_trial to run more")
     by_cores = math.inf if gpus and not options.cpus_per_trial else cores // (options.cpus_per_trial or 1)
@@ -44,10 +48,22 @@ def check_cluster(request: Node, live: list[Node], declared: list[Node], undecla
         _check_fits(request, live + declared, "any node of the cluster")
 
 
+def grow_gpu_memory() -> None:
+    """Left to themselves, TensorFlow and JAX take most of a card's memory when they first use it."""
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+
 def _gpus_each(options: RunOptions, nodes: list[Node]) -> float:
     if options.gpus_per_trial is not None:
         return options.gpus_per_trial
-    return 1 if any(node.get("GPU") for node in nodes) else 0
+    # Few libraries can use Apple's, and those that can all share it, whatever Ray hands out.
+    return 1 if any(node.get("GPU") and not any(map(_APPLE_GPU.fullmatch, node)) for node in nodes) else 0
+
+
+def _places(cards: float, each: float) -> float:
+    """A share cannot span two cards."""
+    return cards * math.floor(1 / each + 1e-9) if each < 1 else cards // each
 
 
 def _check_fits(request: Node, nodes: list[Node], where: str) -> None:

@@ -6,16 +6,19 @@ import sys
 import tempfile
 import time
 import traceback
-from contextlib import suppress
 from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
 from hpsearch.errors import InputError
 from hpsearch.metrics import ResultError, numbers_in, read_result
-from hpsearch.objectives.protocol import Objective, Setup, Training
+from hpsearch.objectives.forks import allow_children, ending_forks, flush_output
+from hpsearch.objectives.protocol import Objective, Resources, Setup, Training
 from hpsearch.objectives.timing import stopwatch
 from hpsearch.runners.messages import Deliver, Order, Prepare, Report, Train
+from hpsearch.runners.sizing import grow_gpu_memory
+from hpsearch.runners.surroundings import Surroundings
+from hpsearch.streams import STDERR, STDOUT
 
 _MOST_OUTPUT = 2**22  # bytes for one epoch; the end is kept
 
@@ -26,20 +29,23 @@ class Worker:
 
     def __init__(self) -> None:
         self._training: Training | None = None
-        self._output = _capture_output()
+        self._surroundings: Surroundings | None = None
+        self._output = _nameless_file()
+        _send_output_to(self._output)
 
     def carry_out(self, order: Order | None) -> Report:
         report = Report()
         try:
-            match order:
-                case Prepare():
-                    self._prepare(order)
-                case Train():
-                    self._train(order, report)
-                case Deliver():
-                    self._deliver(order, report)
-                case None:
-                    self._drop_training()
+            with ending_forks():
+                match order:
+                    case Prepare():
+                        self._prepare(order)
+                    case Train():
+                        self._train(order, report)
+                    case Deliver():
+                        self._deliver(order, report)
+                    case None:
+                        self._drop_training()
         except (Exception, SystemExit) as error:
             report = Report(error=_describe(error))
             report.bad_input, report.bad_result = isinstance(error, InputError), isinstance(error, ResultError)
@@ -48,11 +54,13 @@ class Worker:
         return report
 
     def _prepare(self, order: Prepare) -> None:
-        threads = order.resources.threads
-        os.environ.update(order.variables, OMP_NUM_THREADS=str(threads))
-        threadpool_limits(threads)  # for the libraries that are loaded already
+        os.environ.update(order.variables)
+        _keep_within(order.resources)
+        allow_children()
+        del sys.argv[1:]  # Ray's own
         self._objective = order.parcel.unpack()
         self._objective.prepare(order.resources)
+        self._surroundings = Surroundings()
 
     def _train(self, order: Train, report: Report) -> None:
         if order.setup:
@@ -87,14 +95,17 @@ class Worker:
         training, self._training = self._training, None
         try:
             if training:
-                training.close()
+                with ending_forks():
+                    training.close()
         except Exception:
             traceback.print_exc()  # its results are in, and the next trial is not to blame
+        if self._surroundings:
+            flush_output()
+            self._surroundings.restore()
+            _send_output_to(self._output)
 
     def _take_output(self) -> bytes:
-        for stream in (sys.stdout, sys.stderr):
-            with suppress(ValueError):  # the objective closed it
-                stream.flush()
+        flush_output()
         size = os.fstat(self._output).st_size
         output = os.pread(self._output, _MOST_OUTPUT, max(0, size - _MOST_OUTPUT))
         if output:
@@ -102,14 +113,30 @@ class Worker:
         return output
 
 
-def _capture_output() -> int:
-    """Send this process's output, and its libraries' and children's, to a nameless file."""
+def _keep_within(resources: Resources) -> None:
+    os.environ["OMP_NUM_THREADS"] = str(resources.threads)
+    threadpool_limits(resources.threads)  # for the libraries that are loaded already
+    if not resources.gpus:  # Ray narrows these only for a worker that has some
+        os.environ.update(CUDA_VISIBLE_DEVICES="", HIP_VISIBLE_DEVICES="")
+    elif resources.gpus < 1:
+        grow_gpu_memory()
+
+
+def _nameless_file() -> int:
     with tempfile.TemporaryFile() as file:
         descriptor = os.dup(file.fileno())
     fcntl.fcntl(descriptor, fcntl.F_SETFL, os.O_APPEND)
-    os.dup2(descriptor, 1)
-    os.dup2(descriptor, 2)
     return descriptor
+
+
+def _send_output_to(file: int) -> None:
+    """This process's, and its libraries' and children's, even if a trial has closed or redirected it."""
+    for name, descriptor in ("stdout", STDOUT), ("stderr", STDERR):
+        os.dup2(file, descriptor)
+        try:
+            getattr(sys, name).write("")
+        except ValueError:
+            setattr(sys, name, os.fdopen(descriptor, "w", buffering=1, errors="backslashreplace", closefd=False))
 
 
 def _describe(error: BaseException) -> str:

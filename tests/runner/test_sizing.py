@@ -7,6 +7,8 @@ from hpsearch import InputError
 from hpsearch.runners.options import RunOptions
 from hpsearch.runners.sizing import check_cluster, size_cluster, size_private
 
+APPLE = {"CPU": 10, "GPU": 1, "accelerator_type:M2-Pro": 1}
+
 
 @pytest.mark.parametrize(
     ("machine", "options", "usable", "workers", "threads", "gpus"),
@@ -19,12 +21,24 @@ from hpsearch.runners.sizing import check_cluster, size_cluster, size_private
         ({"CPU": 4, "GPU": 2}, {"gpus_per_trial": 0.25}, 99, 8, 1, 0.25),
         ({"CPU": 8, "GPU": 2}, {"workers": 7}, 99, 7, 1, 0.25),
         ({"CPU": 4, "GPU": 2}, {"gpus_per_trial": 0}, 99, 4, 1, 0),
+        ({"CPU": 8, "GPU": 4}, {"gpus_per_trial": 0.6}, 99, 4, 2, 0.6),
+        ({"CPU": 8, "GPU": 3}, {"gpus_per_trial": 0.3}, 99, 9, 1, 0.3),
+        ({"CPU": 8, "GPU": 1}, {"gpus_per_trial": 0.1}, 99, 10, 1, 0.1),
+        ({"CPU": 8, "GPU": 5}, {"gpus_per_trial": 2}, 99, 2, 4, 2),
+        (APPLE, {}, 99, 10, 1, 0),
+        (APPLE, {"gpus_per_trial": 0.5}, 99, 2, 5, 0.5),
+        ({"CPU": 8, "GPU": 2, "accelerator_type:M60": 1}, {}, 99, 2, 4, 1),
     ],
 )
 def test_a_private_ray_uses_the_whole_machine(machine, options, usable, workers, threads, gpus):
     sizing = size_private(RunOptions.read(options), machine, usable)
     assert (sizing.workers, sizing.threads, sizing.request["GPU"]) == (workers, threads, gpus)
     assert sizing.workers * sizing.request["CPU"] <= machine["CPU"]
+
+
+def test_more_workers_than_fit_card_by_card_are_refused():
+    with pytest.raises(InputError, match="the GPUs hold 4"):
+        size_private(RunOptions(workers=6, gpus_per_trial=0.6), {"CPU": 8, "GPU": 4}, 99)
 
 
 HEAD, GPU_NODE, CPU_NODE = {"memory": 1}, {"CPU": 4, "GPU": 1}, {"CPU": 4}

@@ -1,0 +1,61 @@
+"""Lets a user's code start processes as it would in a plain script."""
+
+import os
+import signal
+import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from multiprocessing.reduction import ForkingPickler
+from types import FunctionType
+from typing import Any
+
+import cloudpickle
+
+
+def allow_children() -> None:
+    """Call once on a worker, before any code of the user's."""
+    rays = signal.getsignal(signal.SIGTERM)
+
+    def forget_rays_handler() -> None:
+        if signal.getsignal(signal.SIGTERM) is rays:
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+    os.register_at_fork(after_in_child=forget_rays_handler)
+    ForkingPickler.reducer_override = _reduce_by_value  # type: ignore[method-assign]
+
+
+def _reduce_by_value(self: Any, item: Any) -> Any:
+    """`multiprocessing` would send only the name of what the user's script defines, but here `__main__` is Ray's."""
+    if isinstance(item, FunctionType | type) and item.__module__ == "__main__":
+        return cloudpickle.loads, (cloudpickle.dumps(item),)
+    return NotImplemented
+
+
+@contextmanager
+def ending_forks() -> Iterator[None]:
+    """A child that was forked in the block ends as it leaves it, with the status that a script would have."""
+    parent, status = os.getpid(), 1
+    try:
+        yield
+        status = 0
+    except BaseException as error:
+        if os.getpid() == parent:
+            raise
+        if not isinstance(error, SystemExit):
+            traceback.print_exc()
+        elif isinstance(error.code, int | None):
+            status = error.code or 0
+        else:
+            print(error.code, file=sys.stderr)
+        traceback.clear_frames(error.__traceback__)  # which closes the files that it left open
+    finally:
+        if os.getpid() != parent:
+            flush_output()
+            os._exit(status)  # the usual way out would shut down the parent's connection to Ray
+
+
+def flush_output() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError, ValueError, AttributeError):  # the objective has closed or replaced it
+            stream.flush()
