@@ -1,11 +1,18 @@
 """The `hpsearch` command. Exit status: 0 done, 1 failed, 2 bad input, 130 interrupted."""
 
+import atexit
+import os
+import signal
 import sys
+from typing import Any
 
 import typer
 
 from hpsearch.cli import compare, exchange, models, reports, searching, status
 from hpsearch.errors import InputError, SearchError
+from hpsearch.runners.sizing import grow_gpu_memory
+
+INTERRUPTED = 130
 
 app = typer.Typer(
     help="Hyperparameter search that needs less training. Try `hpsearch run`.",
@@ -30,11 +37,39 @@ for command in (
 
 
 def main() -> None:
+    grow_gpu_memory()  # this process runs the user's file too, beside the workers
+    atexit.register(_on_signals, signal.SIG_IGN)  # as it ends, Python gives handled signals their fatal default back
+    code = INTERRUPTED
     try:
-        sys.exit(app(sys.argv[1:] or ["--help"], "hpsearch", standalone_mode=False))
+        _on_signals(_interrupt)
+        code = _run_command()
+        _leave_on_signals(code)
+    except KeyboardInterrupt:
+        _leave_on_signals(code)
+    sys.exit(code)
+
+
+def _interrupt(*_: object) -> None:
+    if not isinstance(sys.exception(), KeyboardInterrupt):  # a second one must not cut the first one's clean-up short
+        raise KeyboardInterrupt
+
+
+def _leave_on_signals(code: int) -> None:
+    """All is said and stored, so there is nothing left to interrupt but the wait for threads and libraries to end."""
+    _on_signals(lambda *_: os._exit(code))
+
+
+def _on_signals(handler: Any) -> None:
+    for number in signal.SIGINT, signal.SIGTERM:
+        signal.signal(number, handler)
+
+
+def _run_command() -> int:
+    try:
+        return app(sys.argv[1:] or ["--help"], "hpsearch", standalone_mode=False) or 0
     except (InputError, SearchError) as error:
         status.say(f"error: {error}", error=True)
-        sys.exit(2 if isinstance(error, InputError) else 1)
+        return 2 if isinstance(error, InputError) else 1
     except typer.TyperException as error:
         status.say(f"error: {error.format_message()}", error=True)
-        sys.exit(2)
+        return 2

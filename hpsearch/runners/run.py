@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from hpsearch.errors import SearchError
@@ -18,6 +19,7 @@ from hpsearch.runners.session import ray_session
 from hpsearch.runners.shipping import Cargo, local_parcel
 from hpsearch.runners.sizing import size_cluster, size_private
 from hpsearch.runners.stages import ResultCallback
+from hpsearch.sources import has_cuda_libraries, has_gpu
 from hpsearch.study import Study
 
 
@@ -46,13 +48,16 @@ def run_studies(
             importlib.import_module("ray")  # alone: a second thread would only hold it up
             importing = threading.Thread(target=_import_ahead)  # Ray's start is mostly waiting
             importing.start()
+            stack.callback(importing.join)  # an import that is still going on when Python exits fails loudly
             private = stack.enter_context(ray_session(options.address, pool.current.folder / "logs" / "ray.log"))
             catch_signals()  # Ray has replaced the handler
             importing.join()
             from hpsearch.runners.tune import Driver, run_pool
 
             if private:
-                sizing = size_private(options, live_nodes()[0], pool.current.stage.usable_workers)
+                sizing = size_private(
+                    _for_this_machine(options, cargo), live_nodes()[0], pool.current.stage.usable_workers
+                )
             else:
                 sizing = size_cluster(options, live_nodes() + launchable_nodes()[0])
             run_pool(Driver(pool, cargo, parcel, sizing, began, interrupted), sizing.request)
@@ -60,6 +65,13 @@ def run_studies(
         raise
     except OSError as error:
         raise SearchError(f"{error.filename or 'a file'}: {error.strerror or error}") from error
+
+
+def _for_this_machine(options: RunOptions, cargo: Cargo) -> RunOptions:
+    """Ray counts the GPUs of every maker, but models are trained by TensorFlow, which needs CUDA."""
+    if options.gpus_per_trial is None and cargo.objective.makes_models and not (has_gpu() and has_cuda_libraries()):
+        return replace(options, gpus_per_trial=0)
+    return options
 
 
 def _import_ahead() -> None:

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
+from hpsearch.cores import usable_cores
 from hpsearch.errors import InputError
 from hpsearch.runners.nodes import CLUSTER_FILE
 from hpsearch.runners.warden import warded
@@ -22,6 +23,7 @@ _ALWAYS = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # or under `uv run` each worker builds an environment
 }
+_GRPC_GREETING = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
 _TOKEN = ".ray/auth_token"
 _PRIVATE = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system: listen on loopback only
@@ -56,17 +58,16 @@ def ray_session(address: str | None, log: Path) -> Iterator[bool]:
             scratch = stack.enter_context(_private_setup())
             with redirected(log, STDERR):
                 variables = {"PYTHONUSERBASE": site.getuserbase(), "HOME": _quiet_home(Path(scratch))}
-            settings = {"address": "local", "_temp_dir": scratch}
+            settings = {"address": "local", "_temp_dir": scratch, "num_cpus": usable_cores()}
         stack.callback(_shut_down, log)
         with environment(variables), redirected(log, STDERR):  # Ray's compiled parts write there
             try:
                 ray.init(**settings, include_dashboard=False, log_to_driver=False)
-            except (ConnectionError, ray.exceptions.AuthenticationError) as error:
+            except (ConnectionError, RuntimeError, ray.exceptions.AuthenticationError) as error:
                 if not address:
                     raise
-                raise InputError(
-                    f"address: cannot join the Ray cluster at {address}: {error}".splitlines()[0]
-                ) from None
+                cause = " ".join(str(error).partition("\n\n")[0].split())
+                raise InputError(f"address: cannot join the Ray cluster at {address}: {cause}") from None
         yield not address
 
 
@@ -125,7 +126,11 @@ def _check_reachable(address: str) -> None:
     if not host or not port.isdigit() or int(port) > 65535:
         raise InputError(f"address: expected `auto` or host:port, not {address!r}")
     try:
-        socket.create_connection((host.strip("[]"), int(port)), timeout=5).close()
+        with socket.create_connection((host.strip("[]"), int(port)), timeout=5) as connection:
+            connection.sendall(_GRPC_GREETING)
+            with suppress(ConnectionResetError):  # as a cluster that wants TLS may
+                if connection.recv(1) >= b" ":  # Ray's answer is not text
+                    raise ConnectionError("that port is another service's; the head's is usually 6379")
     except OSError as error:
         raise InputError(f"address: no Ray cluster answers at {address}: {error.strerror or error}") from None
 

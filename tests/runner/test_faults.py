@@ -6,17 +6,21 @@ import re
 import runpy
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import psutil
 import pytest
 
-from hpsearch import Study
+from hpsearch import InputError, Study
+from hpsearch.runners.session import ray_session
 from hpsearch.strategies import NAMES
 
 soak = runpy.run_path(str(Path(__file__).parents[1] / "soak.py"))
@@ -97,8 +101,9 @@ def has_started(driver, words):
 
 
 @pytest.mark.usefixtures("no_process_left")
-@pytest.mark.parametrize("signals", [[signal.SIGINT, signal.SIGINT], [signal.SIGTERM]], ids=["ctrl-c twice", "sigterm"])
-def test_a_live_study_is_read_refused_to_a_second_writer_and_interrupted(cli, tmp_path, signals):
+@pytest.mark.parametrize("first", [signal.SIGINT, signal.SIGTERM], ids=["ctrl-c", "sigterm"])
+def test_a_live_study_is_read_refused_to_a_second_writer_and_interrupted(cli, tmp_path, first):
+    """Ctrl-C is then held down, so that one lands in every phase of the clean-up and of Python's exit."""
     (tmp_path / "study.yaml").write_text(soak["STUDY"] + "budget: 1000\n")
     driver = subprocess.Popen(
         [HPSEARCH, "run", "study.yaml", "--out", "my study"],
@@ -118,13 +123,43 @@ def test_a_live_study_is_read_refused_to_a_second_writer_and_interrupted(cli, tm
         assert "already holds a study" in cli("run", "study.yaml", "--out", "my study", status=2).stderr
         cli("export", "my study", "trials.csv")
     finally:
-        for number in signals:
-            (os.killpg if number == signal.SIGINT else os.kill)(driver.pid, number)
-            time.sleep(0.2)
+        driver.send_signal(first)
+        while first == signal.SIGINT and driver.poll() is None:
+            os.killpg(driver.pid, signal.SIGINT)
+            time.sleep(0.002)
         words = driver.communicate(timeout=60)[1]
     assert (driver.returncode, words.count("\n")) == (130, 1), words
     assert words.endswith("hpsearch resume 'my study'\n")
     assert json.loads(cli("status", "my study", "--json").stdout)["state"] == "interrupted"
+
+
+def test_ctrl_c_while_python_exits_keeps_the_status(cli, tmp_path):
+    (tmp_path / "train.py").write_text(
+        "import builtins, os, signal\n"
+        "class Late:\n"
+        "    def __del__(self, kill=os.kill, me=os.getpid(), number=int(signal.SIGINT)):\n"
+        "        kill(me, number)\n"
+        "builtins.late = Late()\n"
+        "signal.raise_signal(signal.SIGINT)\n"
+    )
+    (tmp_path / "study.yaml").write_text("{objective: train.py:run, goal: minimize, parameters: {x: [1, 2]}}")
+    assert "Traceback" not in cli("run", "study.yaml", status=130).stderr
+
+
+def test_a_refused_address_is_one_line(cli, tmp_path):
+    (tmp_path / "study.yaml").write_text(soak["STUDY"])
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        done = cli("run", "study.yaml", "--address", f"127.0.0.1:{closed.getsockname()[1]}", status=2)
+    assert re.fullmatch(r"error: address: no Ray cluster answers at .*\n", done.stderr)
+
+
+def test_the_address_of_a_web_server_such_as_rays_dashboard_is_refused(tmp_path):
+    with HTTPServer(("127.0.0.1", 0), BaseHTTPRequestHandler) as server:
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        address = f"127.0.0.1:{server.server_port}"
+        with pytest.raises(InputError, match="another service"), ray_session(address, tmp_path / "ray.log"):
+            pass
 
 
 def test_a_full_disk_stops_the_search_clearly_and_it_resumes_with_room(tmp_path, in_namespaces):
