@@ -84,11 +84,11 @@ class Pool:
         seat.idle_since = None if order or seat.broken else seat.idle_since or time.monotonic()
         return order
 
-    def lose(self, worker: int, cause: str) -> None:
+    def lose(self, worker: int, cause: str, preempted: bool = False) -> None:
         seat = self._seats.pop(worker, None)
         if seat and seat.stage:
             seat.stage.lose(worker, cause)
-        elif not (seat and seat.ready) and worker not in self._dismissed:
+        elif not preempted and not (seat and seat.ready) and worker not in self._dismissed:
             self._failed_starts += 1
             if self._failed_starts >= CRASHES_ALLOWED and not self.ready:
                 raise SearchError(f"workers die as they start: {cause}")

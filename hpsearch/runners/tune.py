@@ -118,6 +118,14 @@ class Driver(tune.Callback):
         if self._asked.pop(worker, None) is not None:
             self._guarded(self._pool.lose, worker, _cause_of_death(trial))
 
+    def on_trial_recover(self, iteration: int, trials: list[Any], trial: Any, **_: Any) -> None:
+        """Its node was pre-empted. Tune starts it anew elsewhere, where it joins like any new worker."""
+        worker = trial.config["worker"]
+        self._actors.pop(worker, None)
+        if worker in self._asked:
+            self._guarded(self._pool.lose, worker, _cause_of_death(trial), True)
+        self._asked[worker] = time.monotonic()
+
     def on_step_end(self, iteration: int, trials: list[Any], **_: Any) -> None:
         self._guarded(self._end_dismissed_workers)
         if not self._placed and time.monotonic() > self._next_check:

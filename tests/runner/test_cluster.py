@@ -39,7 +39,7 @@ def test_the_aws_cluster_grows_from_no_gpu_to_56_of_two_kinds(tmp_path, monkeypa
     assert launchable_nodes() == ([kind["resources"] for kind in kinds], 0)
 
 
-def test_a_search_uses_nodes_that_join_and_outlives_one_that_dies(tmp_path, in_namespaces):
+def test_a_search_uses_nodes_that_join_and_outlives_one_that_dies_and_one_that_is_preempted(tmp_path, in_namespaces):
     """The nodes cannot see the project, the study or each other's caches."""
     project = tmp_path / "project"
     project.mkdir()
@@ -49,9 +49,10 @@ def test_a_search_uses_nodes_that_join_and_outlives_one_that_dies(tmp_path, in_n
         "import platform, time\nfrom sibling import step\n"
         "def run(config, checkpoint):\n"
         "    while True:\n"
-        "        time.sleep(1000 if platform.node() == 'first' and checkpoint.state == 4 * step else 0)\n"
+        "        stuck = (platform.node(), checkpoint.state) in [('first', 4 * step), ('second', 5 * step)]\n"
+        "        time.sleep(1000 * stuck)\n"
         "        checkpoint.state = (checkpoint.state or 0) + step\n"
-        "        print('stuck next' * (checkpoint.state == 4 * step))\n"
+        "        print('reached', checkpoint.state // step, 'on', platform.node())\n"
         "        yield config['x'] * checkpoint.state\n"
     )
     (project / "study.yaml").write_text(
@@ -62,25 +63,32 @@ def test_a_search_uses_nodes_that_join_and_outlives_one_that_dies(tmp_path, in_n
         export PATH={Path(sys.executable).parent}:$PATH HOME=$PWD RAY_TMPDIR=/mnt
         export RAY_AUTH_MODE=token RAY_AUTH_TOKEN=test RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL=off
         export RAY_health_check_period_ms=500 RAY_health_check_initial_delay_ms=0
+        export RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S=1
         echo {{}} >ray_bootstrap_config.yaml; mount -t tmpfs none /mnt
         start="ray start --object-store-memory=100000000 --min-worker-port=0 --max-worker-port=0"
         $start --head --port=6379 --num-cpus=0 --include-dashboard=false
         node() {{
             exec unshare --mount --uts --pid --fork --kill-child --mount-proc sh -ec "hostname $1
                 mount -t tmpfs none project; mount -t tmpfs none /mnt
-                XDG_CACHE_HOME=/mnt/cache $start --address=192.0.2.1:6379 --num-cpus=1 --block"
+                exec env XDG_CACHE_HOME=/mnt/cache $start --address=192.0.2.1:6379 --num-cpus=1 --block"
         }}
         hpsearch run project/study.yaml --address 192.0.2.1:6379 --out project/study & driver=$!
-        node first & first=$!
-        until grep -qs stuck project/study/logs/trial-*; do kill -0 $driver; kill -0 $first; sleep 1; done
-        sleep 1; node second &
-        kill -KILL $first
+        await() {{
+            until grep -qs "$1" project/study/logs/trial-*; do kill -0 $driver; kill -0 $!; sleep 1; done
+            sleep 1
+        }}
+        node first & await "reached 4 on first"
+        kill -KILL $!
+        node second & await "reached 5 on second"
+        kill -TERM $(cat /proc/$!/task/$!/children)  # as Kubernetes does; Ray then drains the node as pre-empted
+        node third &
         wait $driver
     """
     done = in_namespaces(["--net", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"], script)
     assert done.returncode == 0, done.stdout + done.stderr
     study = Study.open(project / "study")
-    assert [row[1:3] + row[4:5] for row in study.job_rows() if row[2] == 9][:2] == [(4, 9, "first"), (4, 9, "second")]
+    last_jobs = [(row[1], row[4]) for row in study.job_rows() if row[2] == 9]
+    assert last_jobs[:3] == [(4, "first"), (4, "second"), (4, "third")]
     assert study.history.spent == sum(trial.reached for trial in study.trials) == 54
     for trial in study.trials:
         assert trial.values == [trial.config["x"] * 2 * (epoch + 1) for epoch in range(trial.reached)]

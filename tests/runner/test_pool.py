@@ -30,6 +30,16 @@ def test_one_node_that_cannot_start_does_not_end_the_search_but_all_do(tmp_path)
         pool_of(1, 5, tmp_path).exchange(0, Report(error="no room"), 0)
 
 
+def test_workers_that_are_preempted_as_they_start_do_not_end_the_search_but_crashes_do(tmp_path):
+    pool = pool_of(8, 5, tmp_path)
+    for worker in range(4):
+        pool.lose(worker, "drained", preempted=True)
+    assert pool.wanted == 5
+    with pytest.raises(SearchError, match="workers die as they start"):
+        for worker in range(4, 8):
+            pool.lose(worker, "crashed")
+
+
 def test_idle_workers_are_let_go_and_not_hired_again(tmp_path, monkeypatch):
     pool = pool_of(4, 1, tmp_path)
     assert [bool(pool.exchange(worker, Report(), 0)) for worker in range(4)] == [True, False, False, False]
