@@ -53,6 +53,8 @@ def course(
         cause = next((f"; the last one: {trial.cause}" for trial in reversed(study.trials) if trial.cause), "")
         raise SearchError(f"no trial gave a finite score ({study.stop_reason}){cause}")
 
+    if objective.makes_models and options.finalists is None and not finalists and vault.model(leader) is None:
+        finalists, seeds = [leader], 1  # its weights are gone
     outcome = plain_outcome(leader)
     models: Models = []
     if finalists:

@@ -1,6 +1,7 @@
 """Searches from Python, on a Ray that they share."""
 
 import os
+import shutil
 import signal
 import threading
 import time
@@ -267,6 +268,15 @@ def test_the_model_of_a_finished_trial_is_kept_while_a_better_one_may_still_brea
     trials = [{"x": 0}, {"x": 2}, {"x": 1}]
     study = search(objective, None, strategy="manual", trials=trials, epochs=3, path=tmp_path)
     assert (tmp_path / "model.txt").read_text() == f"1 {study.trials[2].seed} 2"
+
+
+def test_a_winner_whose_weights_are_gone_is_trained_again(tmp_path):
+    options = {"strategy": "manual", "trials": [{"x": 1}, {"x": 2}], "epochs": 3, "path": tmp_path}
+    objective = model_objective(lambda x, seed: x)
+    search(objective, None, budget=1, **options)
+    shutil.rmtree(tmp_path / "checkpoints")
+    assert search(objective, None, budget=2, **options).outcome["finalist_epochs"] == 3
+    assert (tmp_path / "model.txt").read_text().split()[::2] == ["1", "2"]
 
 
 def test_with_the_last_score_the_model_is_the_last_epochs(tmp_path):
