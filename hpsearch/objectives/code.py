@@ -95,7 +95,7 @@ class _LiveCode:
             case np.ndarray() if value.dtype != object:
                 return value.dtype.str, value.shape, hashlib.sha256(value.tobytes()).digest()
             case np.ndarray():
-                return self._parts(value.tolist())
+                return value.shape, self._parts(value.ravel().tolist())
             case functools.partial():
                 return self._parts([value.func, value.args, value.keywords])
             case MethodType():
@@ -113,9 +113,9 @@ class _LiveCode:
     def _instance(self, value: Any) -> object:
         """A library's object may hold anything, so only its class counts, and what it shows by a known convention."""
         kind, state = type(value), getattr(value, "__dict__", {})
-        if hasattr(kind, "to_numpy"):  # pandas
+        if kind.__module__.startswith("pandas") and hasattr(kind, "to_numpy"):
             state = value.to_numpy()
-        elif hasattr(kind, "get_params"):  # scikit-learn
+        elif hasattr(kind, "get_params") and hasattr(kind, "set_params"):  # scikit-learn
             state = value.get_params()
         elif not _is_users(kind):
             state = inspect.getattr_static(value, "__wrapped__", None) and value.__wrapped__
