@@ -13,6 +13,7 @@ from hpsearch.cli.options import Folder, Force
 from hpsearch.cli.status import say
 from hpsearch.errors import InputError
 from hpsearch.outputs import check_not_data, check_output
+from hpsearch.score_wording import in_proportion, leading_figure
 from hpsearch.status import printable
 from hpsearch.store import FILE
 from hpsearch.streams import STDERR, STDOUT, redirected
@@ -61,11 +62,9 @@ def evaluate(
     if as_json:
         say(json.dumps(scores | {"classes": classes.to_dict("index")}, indent=2))
         return
-    say(
-        f"Accuracy {scores['accuracy']:.1%} on {scores['images']:,} images "
-        f"(95% interval {scores['accuracy_low']:.1%} to {scores['accuracy_high']:.1%}); "
-        f"top-5 {scores['top5_accuracy']:.1%}\n"
-    )
+    name, value, interval = leading_figure(scores)
+    say(f"{name.capitalize()} {value} on {scores['images']:,} images ({interval}); top-5 {scores['top5_accuracy']:.1%}")
+    say(*in_proportion(scores), "")
     rows = [(printable(name), f"{images:,}", f"{accuracy:.1%}") for name, images, accuracy in classes.itertuples()]
     _show_table(("class", "images", "accuracy"), rows)
 
@@ -90,6 +89,8 @@ def export_model(folder: Path, target: str | Path, precision: str = "fp32", forc
     if before.accuracy is not None and after.accuracy is not None:
         change = 100 * (after.accuracy - before.accuracy)
         say(f"\nAccuracy changes by {change:+.2f} points; {after.agreement:.2%} of test images keep their class.")
+    if before.balanced_accuracy is not None:
+        say(f"Balanced accuracy goes from {before.balanced_accuracy:.2%} to {after.balanced_accuracy:.2%}.")
     say(f"Wrote {target}; its outputs are in the order of {folder / 'classes.json'}")
 
 

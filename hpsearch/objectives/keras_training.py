@@ -14,6 +14,8 @@ from hpsearch.errors import InputError
 from hpsearch.objectives.protocol import Setup, Training
 from hpsearch.objectives.timing import stopwatch
 from hpsearch.settings import whole_number
+from hpsearch.vision.balance import BALANCED_METRIC, balanced_accuracy, class_weights
+from hpsearch.vision.classifier import Classifier, run
 from hpsearch.vision.data import ImageData
 from hpsearch.vision.listing import SPLITS
 
@@ -25,7 +27,12 @@ class KerasTraining(Training):
         self.model, self._seed, self._epoch = model, setup.seed, 0
         self._batch_size = whole_number(setup.config.get("batch_size", DEFAULT_BATCH_SIZE), "batch_size")
         self._one_hot = len(data.classes) if isinstance(data, ImageData) and _wants_one_hot(model) else None
-        splits = [data.split(name) for name in SPLITS] if isinstance(data, ImageData) else data
+        self._balanced_images = data if isinstance(data, ImageData) and setup.metric == BALANCED_METRIC else None
+        splits: Sequence[Any] = [data.split(name) for name in SPLITS] if isinstance(data, ImageData) else data
+        # A `train_step` of the user's own may not take sample weights.
+        if self._balanced_images and type(model).train_step is keras.Model.train_step:
+            images, labels = splits[0]
+            splits = [(images, labels, class_weights(labels, setup.metric)[labels]), *splits[1:]]
         self._train, self._val, *self._test = (
             self._batches(split, shuffled=number == 0) if isinstance(split, tuple) else split
             for number, split in enumerate(splits)
@@ -48,6 +55,8 @@ class KerasTraining(Training):
         with stopwatch.phase("steps"):
             history = self.model.fit(self._train, initial_epoch=epoch, epochs=epoch + 1, shuffle=False, verbose=0)
             validation = self._scores(self._val, "val")
+            if self._balanced_images and BALANCED_METRIC not in validation:  # the model may measure it itself
+                validation[BALANCED_METRIC] = self._balanced_accuracy(self._balanced_images)
         self._epoch += 1
         return {name: values[-1] for name, values in history.history.items()} | validation
 
@@ -71,6 +80,14 @@ class KerasTraining(Training):
     def _scores(self, batches: tf.data.Dataset, prefix: str) -> dict[str, float]:
         scores = self.model.evaluate(batches, verbose=0, return_dict=True)
         return {f"{prefix}_{name}": value for name, value in scores.items()}
+
+    def _balanced_accuracy(self, data: ImageData) -> float:
+        """It costs a second pass, since `evaluate` keeps no outputs."""
+        images, labels = data.split("val")
+        outputs = run(partial(self.model, training=False), images)
+        if not np.isfinite(outputs).all():
+            return math.nan
+        return balanced_accuracy(Classifier.of(data, outputs).probabilities(outputs).argmax(axis=1) == labels, labels)
 
     def _batches(self, arrays: tuple[Any, ...], shuffled: bool) -> tf.data.Dataset:
         """Reads a batch at a time, where `fit` would copy whole arrays in every epoch."""

@@ -1,15 +1,18 @@
 """A trained image classifier, as it is kept in a study's folder."""
 
 import json
-import math
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from hpsearch.errors import InputError
+from hpsearch.vision.balance import class_sizes, imbalance, recalls
+
+if TYPE_CHECKING:
+    from hpsearch.vision.data import ImageData
 
 MODEL_FILE = "best.keras"
 PREDICTIONS_FILE = "predictions.npz"
@@ -43,6 +46,12 @@ class Classifier:
         (folder / "classes.json").write_text(json.dumps(about.pop("classes"), ensure_ascii=False), encoding="utf-8")
         (folder / "model.json").write_text(json.dumps(about))
 
+    @classmethod
+    def of(cls, data: "ImageData", outputs: np.ndarray) -> "Classifier":
+        """For a network that gave these outputs on some of the images."""
+        logits = bool((outputs < 0).any() or (outputs > 1.01).any())  # half precision can round a little past 1
+        return cls(data.classes, data.size, data.channels, logits)
+
     @property
     def shape(self) -> tuple[int, int, int]:
         return self.image_size, self.image_size, self.channels
@@ -71,15 +80,41 @@ def ranked(probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def scores(top_classes: np.ndarray, labels: np.ndarray) -> dict[str, float]:
-    """Accuracy with its 95% Wilson interval, and top-5 accuracy."""
-    hits, n, z = top_classes == labels[:, None], len(labels), 1.959964
-    right = int(hits[:, 0].sum())
-    centre = (right + z**2 / 2) / (n + z**2)
-    reach = z * math.sqrt(right * (n - right) / n + z**2 / 4) / (n + z**2)
-    return {
-        "accuracy": right / n,
-        "accuracy_low": max(0.0, centre - reach) if right else 0.0,
-        "accuracy_high": min(1.0, centre + reach) if right < n else 1.0,
-        "top5_accuracy": float(hits.any(axis=1).mean()),
-        "images": n,
+    """Plain and balanced accuracy with their 95% intervals. The baselines always name these labels' commonest class."""
+    hits, sizes = top_classes == labels[:, None], class_sizes(labels)
+    accuracy, by_class = hits[:, 0].mean(), recalls(hits[:, 0], labels)
+    low, high = _wilson(accuracy, len(labels))
+    balanced_low, balanced_high = _balanced_interval(by_class, sizes)
+    found = {
+        "accuracy": accuracy,
+        "accuracy_low": low,
+        "accuracy_high": high,
+        "top5_accuracy": hits.any(axis=1).mean(),
+        "balanced_accuracy": by_class.mean(),
+        "balanced_accuracy_low": balanced_low,
+        "balanced_accuracy_high": balanced_high,
+        "baseline_accuracy": sizes.max() / len(labels),
+        "baseline_balanced_accuracy": 1 / len(sizes),
+        "imbalance": imbalance(labels),
     }
+    return {name: float(value) for name, value in found.items()} | {"images": len(labels)}
+
+
+def _wilson(share: Any, n: Any) -> tuple[Any, Any]:
+    """The 95% interval of a share of `n`. Both may be arrays."""
+    z = 1.959964
+    centre = (share * n + z**2 / 2) / (n + z**2)
+    reach = z * np.sqrt(share * (1 - share) * n + z**2 / 4) / (n + z**2)
+    return np.where(share > 0, centre - reach, 0), np.where(share < 1, centre + reach, 1)
+
+
+def _balanced_interval(by_class: np.ndarray, sizes: np.ndarray) -> tuple[float, float]:
+    """Spans two intervals, since each alone is too narrow somewhere.
+
+    The classes' own Wilson margins, added in quadrature (MOVER), fail with many tiny classes. Wilson's at the effective
+    sample size (Kish) fails where the one rare class is also the hard one.
+    """
+    mean, classes = by_class.mean(), len(sizes)
+    below, above = (np.linalg.norm(end - by_class) / classes for end in _wilson(by_class, sizes))
+    low, high = _wilson(mean, classes**2 / np.sum(1 / sizes))
+    return min(mean - below, low), max(mean + above, high)

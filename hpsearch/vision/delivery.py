@@ -22,7 +22,7 @@ def deliver_classifier(model: "keras.Model", data: ImageData, folder: Path) -> d
     model.save(folder / MODEL_FILE)
     images, labels = data.split("test")
     outputs = run(partial(model, training=False), images)
-    classifier = Classifier(data.classes, data.size, data.channels, logits=_are_logits(outputs))
+    classifier = Classifier.of(data, outputs)
     classifier.save(folder)
     np.save(folder / SEEN_FILE, np.concatenate([data.pixel_hashes("train"), data.pixel_hashes("val")]))
 
@@ -38,10 +38,6 @@ def deliver_classifier(model: "keras.Model", data: ImageData, folder: Path) -> d
         sample_images=np.stack([_thumbnail(images[row]) for row in rows]),
     )
     return {f"test_{name}": value for name, value in scores(top_classes, labels).items()}
-
-
-def _are_logits(outputs: np.ndarray) -> bool:
-    return bool((outputs < 0).any() or (outputs > 1.01).any())  # half precision can round a little past 1
 
 
 def _sample_rows(wrong: np.ndarray, confidence: np.ndarray) -> np.ndarray:

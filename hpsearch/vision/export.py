@@ -13,6 +13,7 @@ import numpy as np
 
 from hpsearch.errors import InputError, unknown
 from hpsearch.outputs import check_output, make_way, refusal, write_output
+from hpsearch.vision.balance import UNBALANCED_FROM, balanced_accuracy, imbalance
 from hpsearch.vision.classifier import MODEL_FILE, Classifier, Network, run
 from hpsearch.vision.data import ImageData
 from hpsearch.vision.inference import load_model, study_images
@@ -38,6 +39,7 @@ class Measures:
     milliseconds: float  # the median for one image
     accuracy: float | None  # on the test split; None if the study's images are gone
     agreement: float | None  # the share of those images that get the Keras model's class
+    balanced_accuracy: float | None  # if their classes are unbalanced, where accuracy would hide the loss of a rare one
 
 
 def _open_saved_model(path: Path) -> Network:
@@ -175,12 +177,14 @@ def _measure(
     for name, (network, path) in networks.items():
         size = sum(file.stat().st_size for file in _files(path))
         milliseconds = _latency(network, np.full((1, *classifier.shape), 128, np.float32))
-        accuracy = agreement = None
+        accuracy = agreement = balanced = None
         if data:
             images, labels = data.split("test")
             guesses.append(classifier.probabilities(run(network, images)).argmax(axis=1))
             accuracy, agreement = float(np.mean(guesses[-1] == labels)), float(np.mean(guesses[-1] == guesses[0]))
-        measures.append(Measures(name, size, milliseconds, accuracy, agreement))
+            if imbalance(labels) >= UNBALANCED_FROM:
+                balanced = balanced_accuracy(guesses[-1] == labels, labels)
+        measures.append(Measures(name, size, milliseconds, accuracy, agreement, balanced))
     return measures
 
 

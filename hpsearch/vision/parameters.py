@@ -6,6 +6,7 @@ from typing import Any
 
 from hpsearch.errors import InputError, unknown
 from hpsearch.values import Config, is_number, label
+from hpsearch.vision.balance import BALANCED_METRIC
 
 DEFAULTS: Config = {
     "depth": 11,
@@ -28,7 +29,7 @@ DEFAULTS: Config = {
     "patience": None,
 }
 REAL = frozenset({"dropout", "learning_rate", "momentum", "l1", "l2"})
-METRICS = ("loss", "accuracy", "val_loss", "val_accuracy", "learning_rate", "weights")
+METRICS = ("loss", "accuracy", "val_loss", "val_accuracy", BALANCED_METRIC, "learning_rate", "weights")
 
 NAMES = {
     "activation": ("relu", "leaky_relu", "prelu", "elu", "selu", "sigmoid", "tanh"),

@@ -1,14 +1,18 @@
 """Checks a study of the built-in VGG, and fills in what it leaves out."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from hpsearch.domains import Choice
 from hpsearch.errors import InputError, unknown
 from hpsearch.parameters import Specs, long_form, read_space
 from hpsearch.space import NO_DEFAULT
 from hpsearch.values import Config
+from hpsearch.vision.balance import BALANCED_METRIC, UNBALANCED_FROM, imbalance
 from hpsearch.vision.parameters import DEFAULTS, METRICS, REAL, check, default_space
+
+if TYPE_CHECKING:
+    from hpsearch.vision.data import ImageData
 
 
 def vgg_space(
@@ -42,6 +46,11 @@ def vgg_metric(name: Any, goal: Any) -> tuple[str, Any]:
     if name not in METRICS:
         raise InputError(f"metric: {unknown('metric', name, METRICS)}")
     return name, goal or ("maximize" if "accuracy" in name else "minimize")
+
+
+def default_metric(images: "ImageData") -> str:
+    """For a study that names none. Where classes are unbalanced, plain accuracy rewards ignoring the rare ones."""
+    return BALANCED_METRIC if imbalance(images.split("train")[1]) >= UNBALANCED_FROM else "val_accuracy"
 
 
 def _check(place: str, name: str, values: Iterable[Any]) -> None:

@@ -50,6 +50,7 @@ def training_step(network: Network, device: Device, penalised: bool) -> Traced:
         statistics: tf.Tensor,
         totals: tf.Tensor,
         rates: tf.Tensor,
+        class_weights: tf.Tensor,
         seed: tf.Tensor,
         count: tf.Tensor,
     ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
@@ -57,7 +58,7 @@ def training_step(network: Network, device: Device, penalised: bool) -> Traced:
         run = Pass(device, True, dropout, seed)
         parts = network.unpack(weights, True)
         logits = network.logits(images, parts, network.unpack(statistics, False), run)
-        losses = tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits)
+        losses = tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits) * tf.gather(class_weights, labels)
         if penalised:
             kernels = [part for part, weight in zip(parts, network.layout(True), strict=True) if weight.fill is None]
             losses += l1 * tf.add_n([tf.reduce_sum(tf.abs(kernel)) for kernel in kernels])
@@ -67,26 +68,33 @@ def training_step(network: Network, device: Device, penalised: bool) -> Traced:
             # As in Adam, the average gives no weight to its arbitrary start, which would spoil early validations.
             share = (1 - NORM_MOMENTUM) / (1 - NORM_MOMENTUM**count)
             statistics += share * (tf.concat(run.moments, 0) - statistics)
-        return gradient, statistics, totals + _totals(losses, logits, labels)
+        return gradient, statistics, totals + _totals(losses, _hits(logits, labels))
 
     return Traced(step, device.gpu)
 
 
 @functools.lru_cache(KEPT_NETWORKS)
 def validation_step(network: Network, device: Device) -> Traced:
-    """Gives `totals` with this batch's added. Always in float32, so that a score is exactly the delivered model's."""
+    """Gives `totals` with this batch's added, and which of its images were named rightly.
+
+    Always in float32, so that a score is exactly the delivered model's.
+    """
 
     def step(
         images: tf.Tensor, labels: tf.Tensor, weights: tf.Tensor, statistics: tf.Tensor, totals: tf.Tensor
-    ) -> tf.Tensor:
+    ) -> tuple[tf.Tensor, tf.Tensor]:
         values = network.unpack(weights, True), network.unpack(statistics, False)
         logits = network.logits(tf.cast(images, tf.float32), *values, Pass(replace(device, bfloat16=False)))
-        return totals + _totals(tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits), logits, labels)
+        hits = _hits(logits, labels)
+        return totals + _totals(tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits), hits), hits
 
     return Traced(step, device.gpu)
 
 
-def _totals(losses: tf.Tensor, logits: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
+def _hits(logits: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
+    return tf.cast(tf.equal(tf.argmax(logits, 1, tf.int32), labels), tf.float32)
+
+
+def _totals(losses: tf.Tensor, hits: tf.Tensor) -> tf.Tensor:
     """The summed loss and the number of right answers."""
-    right = tf.cast(tf.equal(tf.argmax(logits, 1, tf.int32), labels), tf.float32)
-    return tf.cast(tf.stack([tf.reduce_sum(losses), tf.reduce_sum(right)]), tf.float64)
+    return tf.cast(tf.stack([tf.reduce_sum(losses), tf.reduce_sum(hits)]), tf.float64)

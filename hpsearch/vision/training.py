@@ -14,6 +14,7 @@ from hpsearch.objectives.protocol import Setup, Training
 from hpsearch.objectives.timing import stopwatch
 from hpsearch.vision import augment, optimizers
 from hpsearch.vision.averaging import EpochMean
+from hpsearch.vision.balance import BALANCED_METRIC, balanced_accuracy, class_weights
 from hpsearch.vision.device import Device
 from hpsearch.vision.network import Network
 from hpsearch.vision.schedule import Progress
@@ -28,15 +29,15 @@ class Split:
 
     def __init__(self, images: np.ndarray, labels: np.ndarray, on_device: bool) -> None:
         self._images = tf.identity(images) if on_device else images
-        self._labels = labels
+        self.labels = labels
 
     def __len__(self) -> int:
-        return len(self._labels)
+        return len(self.labels)
 
     def take(self, rows: np.ndarray) -> tuple[tf.Tensor, tf.Tensor]:
         with stopwatch.phase("data"):
             images = tf.gather(self._images, rows) if tf.is_tensor(self._images) else tf.constant(self._images[rows])
-            return images, tf.constant(self._labels[rows])
+            return images, tf.constant(self.labels[rows])
 
 
 class Feed:
@@ -68,6 +69,7 @@ class VggTraining(Training):
             self._weights = tf.Variable(weights)
             self._statistics = tf.constant(statistics)
             self._slots = [tf.Variable(slot) for slot in slots]
+        self._class_weights = tf.constant(class_weights(feed.train.labels, setup.metric))
         self._mean: EpochMean | None = None
         self.finished = self._progress.out_of_patience(self._config)
 
@@ -77,11 +79,13 @@ class VggTraining(Training):
         rate = self._progress.learning_rate(self._config, self._setup.epochs)
         with _memory_named():
             loss, accuracy = self._train()
-            val_loss, val_accuracy = self._validate()
+            val_loss, val_accuracy, balanced = self._validate()
         scores = {"loss": loss, "accuracy": accuracy, "val_loss": val_loss, "val_accuracy": val_accuracy}
+        scores[BALANCED_METRIC] = balanced
         if not math.isfinite(loss + val_loss):
             scores = dict.fromkeys(scores, math.nan)
-        self._progress.record(-val_loss if self._setup.metric == "val_loss" else val_accuracy)
+        gains: dict[str | None, float] = {"val_loss": -val_loss, BALANCED_METRIC: balanced}
+        self._progress.record(gains.get(self._setup.metric, val_accuracy))
         self.finished = self._progress.out_of_patience(self._config)
         return scores | {"learning_rate": rate, "weights": self._weights.shape[0] + self._statistics.shape[0]}
 
@@ -130,6 +134,7 @@ class VggTraining(Training):
                 statistics=self._statistics,
                 totals=totals,
                 rates=rates,
+                class_weights=self._class_weights,
                 seed=tf.constant(seeds[number]),
                 count=tf.constant(count, tf.float32),
             )
@@ -145,9 +150,11 @@ class VggTraining(Training):
         split, step = self._feed.val, validation_step(self._network, self._device)
         size = math.ceil(VALIDATION_PIXELS["gpu" if self._device.gpu else "cpu"] / self._network.size**2)
         totals, (weights, statistics) = tf.zeros(2, tf.float64), self._scored()
+        hits = []
         for rows in np.split(np.arange(len(split)), range(size, len(split), size)):
-            totals = step(*split.take(rows), weights=weights, statistics=statistics, totals=totals)
-        return (totals.numpy() / len(split)).tolist()
+            totals, found = step(*split.take(rows), weights=weights, statistics=statistics, totals=totals)
+            hits.append(found)
+        return [*(totals.numpy() / len(split)).tolist(), balanced_accuracy(np.concatenate(hits), split.labels)]
 
 
 def _packed(weights: tf.Tensor, statistics: tf.Tensor, **more: np.ndarray) -> bytes:

@@ -128,6 +128,18 @@ def test_evaluate_matches_classes_by_name(study, tmp_path, write_images):
         evaluate(study, write_images(tmp_path / "other", {"100": 1}))
 
 
+def test_evaluate_and_export_give_the_fair_figure_for_unbalanced_classes(tmp_path, write_images, capfd):
+    data = load_images(photos := write_images(tmp_path / "photos", {"common": 60, "rare": 20}), 8)
+    always_common = keras.layers.Dense(2, "softmax", kernel_initializer="zeros")
+    record_study(folder := tmp_path / "study", photos, data)
+    deliver_classifier(keras.Sequential([keras.Input(data.shape), keras.layers.Flatten(), always_common]), data, folder)
+    models.evaluate(folder)
+    printed = capfd.readouterr().out
+    assert printed.startswith("Balanced accuracy 50.0% on 12 images") and "75.0% in plain accuracy" in printed
+    models.export_model(folder, tmp_path / "saved")
+    assert "Balanced accuracy goes from 50.00% to 50.00%" in capfd.readouterr().out
+
+
 def test_a_model_that_carries_code_is_refused(study, photos, tmp_path):
     theirs, mark = shutil.copytree(study, tmp_path / "theirs"), str(tmp_path / "ran")
     layer = keras.layers.Lambda(lambda x: open(mark, "w").close() or x, output_shape=(16, 16, 3))  # noqa: PTH123

@@ -157,9 +157,9 @@ def test_settings_that_share_a_traced_step_still_take_effect(objective, change):
     assert "tracing" not in stopwatch.take()
 
 
-@pytest.mark.parametrize(("metric", "epochs"), [("val_accuracy", 5), ("val_loss", 7)])
+@pytest.mark.parametrize(("metric", "epochs"), [("val_accuracy", 5), ("val_loss", 7), ("val_balanced_accuracy", 6)])
 def test_patience_and_plateau_follow_the_metric_through_pauses(objective, monkeypatch, metric, epochs):
-    scores = iter([(3, 0.5), (2, 0.5), (1, 0.5), *[(1, 0.5)] * 9])
+    scores = iter([(3, 0.5, 0.2), (2, 0.5, 0.3), *[(1, 0.5, 0.3)] * 10])
     monkeypatch.setattr(training.VggTraining, "_validate", lambda _: next(scores))
     setup, rates = Setup(BUSY | {"patience": 4, "learning_rate": 0.01}, 0, 12, metric), []
     while result := (trial := objective.start(setup)).step():
@@ -173,6 +173,7 @@ def test_divergence_makes_every_score_nan_and_spares_the_next_trial(objective):
     usual = curve(objective, SMALL)
     last = curve(objective, SMALL | {"optimizer": "sgd", "learning_rate": 1e30}, 1)[0]
     assert all(math.isnan(last[name]) for name in ("loss", "accuracy", "val_loss", "val_accuracy"))
+    assert math.isnan(last["val_balanced_accuracy"])
     assert curve(objective, SMALL) == usual
 
 

@@ -57,6 +57,7 @@ class Case:
             tf.constant(self.labels),
             **self._inputs(),
             rates=tf.constant([self.config[name] for name in ("dropout", "l1", "l2")], tf.float32),
+            class_weights=tf.ones(CLASSES),
             seed=tf.constant([1, 2]),
             count=tf.constant(count, tf.float32),
         )
@@ -93,7 +94,7 @@ class Case:
 def test_steps_agree_with_stock_keras(options, device):
     case = Case(**options)
     loss, right, _ = case.plain(training=False)
-    assert case.validate(device).numpy() == pytest.approx([loss * len(case.labels), right], rel=1e-4)
+    assert case.validate(device)[0].numpy() == pytest.approx([loss * len(case.labels), right], rel=1e-4)
 
     loss, right, plain_gradient = case.plain(training=True)
     gradient, statistics, totals = case.train(device)
