@@ -12,6 +12,8 @@ from typing import Any
 
 import cloudpickle
 
+_script: dict[str, Any] = {}  # the names of the user's script, as far as they came to this worker
+
 
 def allow_children() -> None:
     """Call once on a worker, before any code of the user's."""
@@ -25,11 +27,21 @@ def allow_children() -> None:
     ForkingPickler.reducer_override = _reduce_by_value  # type: ignore[method-assign]
 
 
+def remember_script(function: Any) -> None:
+    """A forked child then uses its own copies of the script's functions, which share their global variables."""
+    _script.update(getattr(function, "__globals__", {}))
+
+
 def _reduce_by_value(self: Any, item: Any) -> Any:
     """`multiprocessing` would send only the name of what the user's script defines, but here `__main__` is Ray's."""
     if isinstance(item, FunctionType | type) and item.__module__ == "__main__":
-        return cloudpickle.loads, (cloudpickle.dumps(item),)
+        name = next((name for name, value in _script.items() if value is item), "")
+        return _inherited_or_loaded, (name, cloudpickle.dumps(item))
     return NotImplemented
+
+
+def _inherited_or_loaded(name: str, pickled: bytes) -> Any:
+    return _script.get(name) or cloudpickle.loads(pickled)
 
 
 @contextmanager

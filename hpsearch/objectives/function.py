@@ -12,7 +12,7 @@ import numpy as np
 
 from hpsearch.errors import InputError
 from hpsearch.metrics import numbers_in
-from hpsearch.objectives.forks import ending_forks
+from hpsearch.objectives.forks import ending_forks, remember_script
 from hpsearch.objectives.protocol import Objective, Resources, Result, Setup, Training
 from hpsearch.usercode import Reference
 
@@ -51,6 +51,7 @@ class FunctionObjective(Objective):
     def prepare(self, resources: Resources) -> None:
         if isinstance(self._function, Reference):
             self._function = self._function.load()  # before any checkpoint, which may hold classes of that file
+        remember_script(self._function)
 
     def start(self, setup: Setup) -> Training:
         # Workers are reused, so without this a trial's draws would depend on the trials before it.

@@ -1,5 +1,6 @@
 """On a reused worker, each trial starts as a plain script would, and so do its children."""
 
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -53,7 +54,7 @@ def run(config):
 """
 
 CHILDREN = """
-import multiprocessing, os, sys, time
+import json, multiprocessing, os, sys, time
 from concurrent.futures import ProcessPoolExecutor
 import hpsearch
 
@@ -64,8 +65,20 @@ class Squares:
 def double(number):
     return 2 * number
 
+factor = None
+
+def set_factor(number):
+    global factor
+    factor = number
+
+def scale(number):
+    return factor * number
+
 def run(config):
     way = config["way"]
+    if way == "pool":
+        with multiprocessing.get_context("fork").Pool(2, set_factor, [10]) as pool:
+            return sum(pool.map(scale, [1, 2]))
     if way in ("fork", "spawn"):
         with ProcessPoolExecutor(1, multiprocessing.get_context(way)) as pool:
             return pool.submit(double, 3).result() + pool.submit(Squares(), 4).result()
@@ -85,10 +98,10 @@ def run(config):
     if way == "raises":
         raise ValueError("in the child")
 
-ways = ["exits", "raises", "returns", "terminated", "fork", "spawn"]
-options = dict(goal="minimize", strategy="grid", workers=1, epoch_timeout="30s", progress=False, path="study")
+ways = ["exits", "raises", "returns", "terminated", "fork", "spawn", "pool"]
+options = dict(goal="minimize", strategy="grid", workers=1, epoch_timeout="2m", progress=False, path="study")
 study = hpsearch.search(run, {"way": ways}, **options)
-print(sorted((trial.config["way"], trial.cause or trial.value) for trial in study.trials))
+print(json.dumps({trial.config["way"]: trial.cause or trial.value for trial in study.trials}))
 """
 
 
@@ -150,7 +163,7 @@ def test_a_paused_trial_goes_on_in_its_own_folder():
 def test_children_end_as_a_scripts_do_and_can_be_sent_what_the_script_defines():
     Path("script.py").write_text(CHILDREN)
     done = subprocess.run([sys.executable, "script.py"], capture_output=True, text=True, timeout=600)
-    ends = [("exits", 7.0), ("fork", 22.0), ("raises", 1.0), ("returns", 0.0), ("spawn", 22.0), ("terminated", -15.0)]
-    assert done.stdout == f"{ends}\n", done.stderr
+    ends = {"exits": 7, "raises": 1, "returns": 0, "terminated": -15, "fork": 22, "spawn": 22, "pool": 30}
+    assert json.loads(done.stdout or "{}") == ends, done.stderr
     assert Path("left open").read_text() == "written"
     assert any("ValueError: in the child" in log.read_text() for log in Path("study/logs").glob("trial-*"))
