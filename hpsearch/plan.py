@@ -23,7 +23,7 @@ from hpsearch.study import BUDGET_SPENT, TIME_UP, Study
 from hpsearch.studyfile import read_yaml, unknown_key
 from hpsearch.values import label
 from hpsearch.vision.parameters import default_epochs
-from hpsearch.vision.space import vgg_metric, vgg_space
+from hpsearch.vision.space import default_metric, vgg_metric, vgg_space
 
 if TYPE_CHECKING:
     from hpsearch.vision.data import ImageData
@@ -91,6 +91,8 @@ def read_plan(file: Path | None, overrides: Mapping[str, Any]) -> Plan:
         source["file"] = {"name": file.name, "digest": written_digest, "overrides": given}
     if images:
         source["image_size"] = images.size
+        if not _metric(spec)[0]:
+            settings = replace(settings, metric=default_metric(images))
         if "epochs" not in spec:
             settings = replace(settings, epochs=default_epochs(images.counts["train"], gpu))
     settings = _for_objective(settings, source, cargo)

@@ -8,6 +8,7 @@ from typing import Any
 from hpsearch.history import State, Trial
 from hpsearch.outcome import doubts
 from hpsearch.record import Record
+from hpsearch.score_wording import summary_lines
 from hpsearch.settings import some_edits
 from hpsearch.values import Config, label
 
@@ -78,12 +79,20 @@ def result_lines(record: Record) -> list[str]:
         )
     test = outcome["test"] if outcome else {}
     if "test_accuracy_low" in test:
-        interval = f"95% interval {test['test_accuracy_low']:.1%} to {test['test_accuracy_high']:.1%}"
-        images = counted(int(test["test_images"]), "unseen image")
-        lines.append(f"Test accuracy: {test['test_accuracy']:.1%} on {images} ({interval})")
+        images = "unseen image" if record.test_scorings == 1 else "test image"
+        lines += summary_lines(test, counted(int(test["test_images"]), images))
     elif test:
         lines.append("Test scores: " + ", ".join(f"{name} {value:.4g}" for name, value in test.items()))
-    return [*lines, *edit_lines(record), f"Settings: {searched_settings(record, best.config)}"]
+    return [*lines, *reuse_lines(record), *edit_lines(record), f"Settings: {searched_settings(record, best.config)}"]
+
+
+def reuse_lines(record: Record) -> list[str]:
+    if record.test_scorings < 2 or not record.outcome:
+        return []
+    return [
+        f"The test split has been scored {record.test_scorings} times, once for each winner of this study. "
+        "If those scores decided when to stop, this one is flattered."
+    ]
 
 
 def edit_lines(record: Record) -> list[str]:

@@ -9,7 +9,8 @@ from hpsearch.analysis.study import Analysis
 from hpsearch.analysis.wording import apart, listing, number, setting, shortened
 from hpsearch.history import State, Trial
 from hpsearch.outcome import doubts
-from hpsearch.status import counted, edit_lines
+from hpsearch.score_wording import finding
+from hpsearch.status import counted, edit_lines, reuse_lines
 
 
 def findings(study: Analysis) -> dict[str, str]:
@@ -58,13 +59,11 @@ def _fate(trial: Trial, retrained: bool) -> str:
 def _honest_score(study: Analysis) -> str:
     test, said = study.outcome["test"] if study.outcome else {}, []
     if "test_accuracy_low" in test:
-        said.append(
-            f"On {counted(int(test['test_images']), 'test image')} that the search never saw, its accuracy is "
-            f"{test['test_accuracy']:.1%} (95% interval {test['test_accuracy_low']:.1%} to "
-            f"{test['test_accuracy_high']:.1%})."
-        )
+        images = counted(int(test["test_images"]), "test image")
+        said.append(finding(test, f"{images} that the search never saw" if study.record.test_scorings == 1 else images))
     elif test:
         said.append(f"On the test split: {listing([f'{name} {number(value)}' for name, value in test.items()])}.")
+    said += reuse_lines(study.record)
     if len(study.finalists) and not study.finalists.seeds[0]:
         said.append("Trained again on fresh seeds, no finalist gave a score.")
     elif len(study.finalists):

@@ -87,7 +87,7 @@ def _train(
     say(*plan.notes)
     try:
         with progress_display(sys.stdout.isatty()) as watch:
-            return compare_by_training(plan, folder, watch=watch, tell=say, **contest), folder
+            return compare_by_training(plan, folder, watch=watch, tell=say, force=given["force"], **contest), folder
     except KeyboardInterrupt:
         command = shlex.join(["hpsearch", *sys.argv[1:], *([] if out else ["--out", str(folder)])])
         say(f"Interrupted. Every finished epoch is kept. Go on with: {command}", error=True)

@@ -63,11 +63,12 @@ def import_(
     storage: Annotated[str, typer.Argument(help="An Optuna storage, such as sqlite:///optuna.db.")],
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new folder for the study.")],
     name: Annotated[str | None, typer.Option(help="Which study, if the storage holds several.")] = None,
+    force: Force = False,
 ) -> None:
     """Copy an Optuna study into a folder, to report on it or to start a search from it."""
     from hpsearch.optuna_storage.importing import import_optuna
 
-    record = import_optuna(storage, folder, name)
+    record = import_optuna(storage, folder, name, force=force)
     say(
         f"Imported {counted(len(record.trials), 'trial')} into {folder}.", *record.facts["notes"], *result_lines(record)
     )

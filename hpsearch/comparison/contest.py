@@ -127,6 +127,7 @@ def compare_by_training(
     watch: "Watcher | None" = None,
     tell: Callable[[str], None] = print,
     approve: Callable[[Design], None] = lambda design: None,
+    force: bool = False,
 ) -> Comparison:
     """Each search is a study in `folder`. Those that are there already are kept, or go on where they stopped."""
     from hpsearch.runners.course import check_unused
@@ -145,7 +146,7 @@ def compare_by_training(
     how = "by real training"
     approve(Design.of(settings, entries, how, [settings.source.get(kind) for kind in KINDS]))
     for place in places:
-        check_unused(place, force=False)
+        check_unused(place, force)
 
     def studies() -> Iterator[Study]:
         for done, ((entry, index), place) in enumerate(zip(order, places, strict=True)):

@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from hpsearch.history import Goal, Score, State, Trial
 from hpsearch.opening import open_store
 from hpsearch.optuna_storage.connection import connected
 from hpsearch.outcome import Outcome, plain_outcome
+from hpsearch.outputs import check_output, make_way, refusal
 from hpsearch.parameters import long_form, read_space
 from hpsearch.record import Record
 from hpsearch.settings import Settings
@@ -23,18 +25,23 @@ from hpsearch.study import Study
 from hpsearch.values import dumps, plain
 
 _STATES = {TrialState.COMPLETE: State.FINISHED, TrialState.PRUNED: State.PAUSED, TrialState.FAIL: State.FAILED}
+_STORE_FILES = [FILE + ending for ending in ("", ".new", "-journal", "-shm", "-wal")]
 _NO_CURVES = "The intermediate values measure something other than the final value, so they were left out."
 
 
-def import_optuna(source: str | optuna.Study, path: str | Path, name: str | None = None) -> Record:
-    """`source` is a study or a storage's URL, which is only read. `name` picks among several studies."""
+def import_optuna(
+    source: str | optuna.Study, path: str | Path, name: str | None = None, *, force: bool = False
+) -> Record:
+    """`source` is a study or a storage's URL, which is only read. `name` picks among several studies.
+
+    `force` gives up an earlier import, or another file that has the name of one of the study's.
+    """
     folder = Path(path).expanduser()
-    if (folder / FILE).exists():
-        raise InputError(f"{folder} already holds a study; name a new folder")
+    _check_free(folder, force)
     if isinstance(source, str):
         with connected(source if "://" in source else f"sqlite:///{source}", write=False) as storage:
             name = _only_or_named(optuna.get_all_study_names(storage), name)
-            return import_optuna(optuna.load_study(study_name=name, storage=storage), folder)
+            return import_optuna(optuna.load_study(study_name=name, storage=storage), folder, force=force)
     if len(source.directions) > 1:
         raise InputError(f"{source.study_name} has {len(source.directions)} objectives; hpsearch takes one")
 
@@ -54,6 +61,8 @@ def import_optuna(source: str | optuna.Study, path: str | Path, name: str | None
         metric=str((source.metric_names or [source.user_attrs.get("metric", "value")])[0]),
         score=score,
     )
+    for file in _STORE_FILES:
+        make_way(folder / file, force)
     store = open_store(settings, folder, None)
     try:
         with store.transaction():
@@ -65,6 +74,19 @@ def import_optuna(source: str | optuna.Study, path: str | Path, name: str | None
     finally:
         store.close()
     return Study.open(folder)
+
+
+def _check_free(folder: Path, force: bool) -> None:
+    """A search's study is never replaced, since its checkpoints and model would pass for the import's."""
+    held = None
+    with suppress(InputError):
+        held = Study.open(folder)
+    if held and held.settings.strategy != "optuna":
+        raise InputError(f"{folder} already holds a study; name a new folder")
+    if held and not force:
+        raise refusal(folder, "already holds a study")
+    for file in _STORE_FILES:
+        check_output(folder / file, force)
 
 
 def _only_or_named(names: list[str], name: str | None) -> str:

@@ -19,6 +19,7 @@ from hpsearch.report.classes import gallery
 from hpsearch.report.comparison import comparison_charts, table_caption, verdict_table
 from hpsearch.report.scatter import sampling_note
 from hpsearch.report.style import STATES, Chart, numbers
+from hpsearch.score_wording import leading_figure
 from hpsearch.status import counted, span
 from hpsearch.values import is_number
 
@@ -126,7 +127,7 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    words = (wording.number, wording.setting, wording.shortened, counted, span)
+    words = (wording.number, wording.setting, wording.shortened, counted, span, leading_figure)
     environment.filters |= {word.__name__: word for word in words}
     environment.filters |= {"percent": "{:.0%}".format, "thousands": "{:,}".format, "state": lambda s: STATES[s][0]}
     return environment

@@ -4,10 +4,11 @@ import os
 import shutil
 from dataclasses import replace
 
+import optuna
 import pandas as pd
 import pytest
 
-from hpsearch import InputError, Study, write_report
+from hpsearch import InputError, Study, import_optuna, write_report
 from hpsearch.cli.compare import compare
 from hpsearch.cli.exchange import Rows, export
 from hpsearch.cli.reports import report
@@ -140,6 +141,22 @@ def test_the_command_refuses_in_one_line_and_can_be_forced(study, tmp_path, cli)
     assert "side-by-side.html" in line and page.read_text() == "theirs"
     cli("report", study, study, "--force")
     assert page.read_text().startswith("<!doctype html>")
+
+
+def test_an_import_replaces_files_only_if_forced_and_never_a_search(study, tmp_path):
+    source = optuna.create_study()
+    (folder := tmp_path / "copy").mkdir()
+    for name in "study.db.new", "study.db-journal", "study.db":
+        (folder / name).write_text("theirs")
+        assert_refused(folder, import_optuna, source, folder, cause=f"{name} is not")
+        (folder / name).rename(folder / "kept")
+    (folder / "study.db").symlink_to("kept")
+    for trials in 1, 2:
+        source.optimize(lambda trial: trial.suggest_float("x", 0, 1), n_trials=1)
+        assert_refused(folder, import_optuna, source, folder)
+        assert len(import_optuna(source, folder, force=True).trials) == trials
+    assert (folder / "kept").read_text() == "theirs"
+    assert_refused(study, import_optuna, source, study, force=True, cause="already holds a study")
 
 
 def replay(source, out, **changes):
