@@ -13,6 +13,7 @@ import numpy as np
 from hpsearch.errors import InputError, unknown
 from hpsearch.vision.arrays import list_arrays
 from hpsearch.vision.cache import cached_folder, mark_used
+from hpsearch.vision.copies import find_copies
 from hpsearch.vision.decoding import Decoded, decode_all, typical_side, with_channels
 from hpsearch.vision.folders import list_folder
 from hpsearch.vision.listing import SPLITS, Item, Listing, in_natural_order, some_of
@@ -21,7 +22,7 @@ from hpsearch.vision.tables import list_table
 
 SAMPLE = Path(__file__).with_name("sample") / "fashion-mnist.npz"
 CPU_SIZE, GPU_SIZE, MAX_SIZE = 32, 128, 2048
-CACHE_FORMAT = 1  # raise it when decoding or splitting changes
+CACHE_FORMAT = 2  # raise it when decoding or splitting changes
 
 
 @dataclass(frozen=True)
@@ -51,8 +52,8 @@ class ImageData:
         return images, np.load(self.folder / f"{name}.labels.npy")
 
     def pixel_hashes(self, name: str) -> np.ndarray:
-        """By which the images of a split can be recognised elsewhere."""
-        return np.load(self.folder / f"{name}.hashes.npy")
+        """Signatures, a row each, by which the images of a split and their near-copies can be recognised elsewhere."""
+        return np.load(self.folder / f"{name}.signatures.npy")
 
 
 def load_images(source: Path | str | None = None, size: int | None = None, gpu: bool = False) -> ImageData:
@@ -140,14 +141,16 @@ def _build(path: Path, listing: Listing, size: int, folder: Path) -> None:
         raise InputError(f"{folder.parent}: no room for {least / 1e9:.1f} GB or more of images; set XDG_CACHE_HOME")
     # Splits and channels are known only when every image has been seen, so batches wait on disk.
     batches: list[Path] = []
-    examples, channels = [], 1
+    examples, channels, sketched = [], 1, bytearray()
     for batch in readable_batches(listing, size):
         channels = max(channels, *(image.pixels.shape[2] for _, image in batch))
         batches.append(folder / f"batch-{len(batches)}.npy")
         np.save(batches[-1], np.stack([with_channels(image.pixels, channels) for _, image in batch]))
-        examples += [Example(item.name, item.label, item.split, x.content_hash, x.pixel_hash) for item, x in batch]
+        examples += [Example(item.name, item.label, item.split, image.content_hash) for item, image in batch]
+        sketched += b"".join(image.signature.tobytes() for _, image in batch)
     classes = _classes(path, listing, examples)
-    notes = listing.notes + complete_splits(examples)
+    signatures = np.frombuffer(sketched, np.uint8).reshape(len(examples), -1)
+    notes = listing.notes + complete_splits(examples, find_copies(signatures))
 
     numbers = {name: number for number, name in enumerate(classes)}
     fingerprint = hashlib.sha256(json.dumps([size, classes]).encode())
@@ -155,13 +158,16 @@ def _build(path: Path, listing: Listing, size: int, folder: Path) -> None:
     for split in SPLITS:
         members = [index for index, example in enumerate(examples) if example.split == split]
         if not members:
-            raise InputError(f"{path}: too few images for a {split} split; a class needs 3 different ones")
+            raise InputError(
+                f"{path}: too few images for a {split} split; a class needs 3 that are not near-copies of each other, "
+                "unless you give the splits yourself"
+            )
         # The low bits, since the high ones chose the split.
         members.sort(key=lambda i: (examples[i].content_hash % 2**32, examples[i].content_hash, examples[i].label))
         rows[members], counts[split] = range(len(members)), len(members)
         labels = np.array([numbers[examples[index].label] for index in members], np.int32)
         np.save(folder / f"{split}.labels.npy", labels)
-        np.save(folder / f"{split}.hashes.npy", np.array([examples[index].pixel_hash for index in members], np.uint64))
+        np.save(folder / f"{split}.signatures.npy", signatures[members])
         fingerprint.update(json.dumps([[examples[index].content_hash for index in members], labels.tolist()]).encode())
     _deal(batches, [(example.split, row) for example, row in zip(examples, rows.tolist(), strict=True)], channels)
     about = {"classes": classes, "size": size, "channels": channels, "counts": counts, "notes": notes}

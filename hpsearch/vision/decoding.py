@@ -3,6 +3,7 @@
 import hashlib
 import io
 import os
+import struct
 import warnings
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -11,7 +12,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
+
+from hpsearch.vision.signatures import SIDE, signature
 
 Source = Path | np.ndarray  # a file, or uint8 pixels [height, width] or [height, width, 2 to 4]
 
@@ -25,13 +28,28 @@ MAX_FILE_BYTES = 512 * 2**20
 BATCH_IMAGES, BATCH_PIXELS = 64, 2**20  # an interrupt waits for the batches in hand
 MAX_THREADS = 16
 SMALL_FILE_BYTES = 4096
+_UPRIGHT = {  # by EXIF orientation
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+
+Box = tuple[float, float, float, float]
 
 
 @dataclass(frozen=True, slots=True)
 class Decoded:
     pixels: np.ndarray  # uint8 [size, size, 1 if it is grey, else 3]
     content_hash: int  # of the source, so the same at every size
-    pixel_hash: int  # the same for one picture in two lossless formats
+    signature: np.ndarray  # by which near-copies are found; also the same at every size
+
+    @property
+    def pixel_hash(self) -> int:
+        return _hash(self.pixels.tobytes())
 
 
 def decode_all(sources: Sequence[Source], size: int) -> Iterator[list[Decoded | str]]:
@@ -52,21 +70,18 @@ def decode_all(sources: Sequence[Source], size: int) -> Iterator[list[Decoded | 
 def decode(source: Source, size: int) -> Decoded:
     """Upright, on white, 8 bits a channel, and stretched to a square."""
     if isinstance(source, np.ndarray):
-        content, image = source.tobytes(), Image.fromarray(source)
+        content, image = source.tobytes(), _opaque(Image.fromarray(source))
+        sketch = _square(image, SIDE)
     else:
         if source.stat().st_size > MAX_FILE_BYTES:
             raise ValueError(f"larger than {MAX_FILE_BYTES >> 20} MB")
         content = source.read_bytes()
-        image = Image.open(io.BytesIO(content), formats=FORMATS)
-        image.draft(None, (2 * size, 2 * size))  # a JPEG is much cheaper to decode at 1/2, 1/4 or 1/8 of its size
-        ImageOps.exif_transpose(image, in_place=True)
-    image = _opaque(_eight_bits(image))
-    if image.size != (size, size):
-        image = image.resize((size, size), Image.Resampling.BICUBIC, reducing_gap=3)
+        image, sketch = _read(content, size)
+    image = _square(image, size)
     pixels = np.frombuffer(image.tobytes(), np.uint8).reshape(size, size, -1)
     if pixels.shape[2] == 3 and all(np.array_equal(pixels[..., 0], pixels[..., other]) for other in (1, 2)):
         pixels = pixels[..., :1].copy()
-    return Decoded(pixels, _hash(content), _hash(pixels.tobytes()))
+    return Decoded(pixels, _hash(content), signature(sketch))
 
 
 def with_channels(pixels: np.ndarray, channels: int) -> np.ndarray:
@@ -106,6 +121,36 @@ def _decode_batch(sources: Sequence[Source], size: int) -> list[Decoded | str]:
         except Exception as error:  # Pillow's readers meet damage with errors of many types
             results.append(getattr(error, "strerror", None) or str(error).partition(" (")[0] or "damaged")
     return results
+
+
+def _read(content: bytes, size: int) -> tuple[Image.Image, Image.Image]:
+    """A file's image, and its sketch. A JPEG is decoded again for the sketch if `size` asks for another scale."""
+    (file, _), (small, box) = _open(content, size), _open(content, SIDE)
+    same_scale = file.size == small.size
+    image = _opaque(_eight_bits(file))
+    sketch = _square(image if same_scale else _opaque(small), SIDE, box)
+    turn = _turn(file)
+    return (image, sketch) if turn is None else (image.transpose(turn), sketch.transpose(turn))
+
+
+def _open(content: bytes, size: int) -> tuple[ImageFile.ImageFile, Box | None]:
+    """A JPEG is much cheaper to decode at 1/2, 1/4 or 1/8 of its size. The box leaves out what rounding up adds."""
+    file = Image.open(io.BytesIO(content), formats=FORMATS)
+    draft = file.draft(None, (2 * size, 2 * size))
+    return file, draft[1] if draft else None
+
+
+def _turn(file: Image.Image) -> Image.Transpose | None:
+    """Not `ImageOps.exif_transpose`, which writes all the other tags again, and fails on any of a wrong type."""
+    file.load()  # turns a TIFF, and drops its tag
+    try:
+        return _UPRIGHT.get(file.getexif().get(ExifTags.Base.Orientation, 1))
+    except (SyntaxError, ValueError, struct.error):  # the metadata is damaged, but the pixels are not
+        return None
+
+
+def _square(image: Image.Image, side: int, box: Box | None = None) -> Image.Image:
+    return image.resize((side, side), Image.Resampling.BICUBIC, box, reducing_gap=3)
 
 
 def _eight_bits(image: Image.Image) -> Image.Image:

@@ -1,7 +1,7 @@
 """Using a study's model on images: predictions, and scores against labels."""
 
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,8 +12,9 @@ import pandas as pd
 from hpsearch.errors import InputError, unknown
 from hpsearch.study import Study
 from hpsearch.vision.classifier import MODEL_FILE, SEEN_FILE, Classifier, ranked, run, scores
+from hpsearch.vision.copies import copies_among
 from hpsearch.vision.data import ImageData, list_images, load_images, readable_batches
-from hpsearch.vision.decoding import with_channels
+from hpsearch.vision.decoding import Decoded, with_channels
 from hpsearch.vision.folders import files_under, is_image_name
 from hpsearch.vision.listing import Item, Listing
 
@@ -43,7 +44,8 @@ def study_images(folder: Path) -> ImageData:
         raise InputError(f"{folder}: the study does not say where its images are")
     data = load_images(settings.source["data"], Classifier.open(folder).image_size)
     if data.fingerprint != settings.fingerprint:
-        raise InputError(f"{settings.source['data'] or 'the sample'}: the images have changed since the study was run")
+        place = settings.source["data"] or "the sample"
+        raise InputError(f"{place}: the images have changed since the study was run, or are now split another way")
     return data
 
 
@@ -93,18 +95,18 @@ def _list_files(paths: Sequence[Path]) -> Listing:
 
 
 def _classify(
-    folder: Path, classifier: Classifier, listing: Listing
-) -> tuple[list[Item], np.ndarray, np.ndarray, np.ndarray]:
-    """The readable items, their pixels' hashes, their likeliest classes, and those classes' probabilities."""
-    network, items, hashes, results = None, [], [], []
+    folder: Path, classifier: Classifier, listing: Listing, mark: Callable[[Decoded], object] | None = None
+) -> tuple[list[Item], list[object], np.ndarray, np.ndarray]:
+    """The readable items, their marks, their likeliest classes, and those classes' probabilities."""
+    network, items, marks, results = None, [], [], []
     for batch in readable_batches(listing, classifier.image_size):
         network = network or partial(load_model(folder), training=False)  # late, so that bad files are refused fast
         images = np.stack([with_channels(image.pixels, classifier.channels) for _, image in batch])
         results.append(ranked(classifier.probabilities(run(network, images))))
         items += [item for item, _ in batch]
-        hashes += [image.pixel_hash for _, image in batch]
+        marks += [mark(image) for _, image in batch if mark]
     top_classes, probabilities = map(np.concatenate, zip(*results, strict=True))
-    return items, np.array(hashes, np.uint64), top_classes, probabilities
+    return items, marks, top_classes, probabilities
 
 
 def _classify_unseen(folder: Path, classifier: Classifier, source: Path) -> tuple[np.ndarray, np.ndarray, list[str]]:
@@ -119,13 +121,20 @@ def _classify_unseen(folder: Path, classifier: Classifier, source: Path) -> tupl
         raise InputError(f"{source}: no labelled images")
     if not (folder / SEEN_FILE).is_file():
         raise InputError(f"{folder / SEEN_FILE}: is missing, so training images cannot be told from new ones")
-    items, hashes, top_classes, _ = _classify(folder, classifier, listing)
+    known = np.load(folder / SEEN_FILE)
+    exact = known.ndim == 1  # version 0.3.0 kept a hash of each image's pixels, and no signature
+    items, marks, top_classes, _ = _classify(
+        folder, classifier, listing, lambda image: image.pixel_hash if exact else image.signature
+    )
     labels = np.array([numbers[item.label] for item in items])
-    seen = np.isin(hashes, np.load(folder / SEEN_FILE))
+    new = np.array(marks, known.dtype)
+    seen = np.isin(new, known) if exact else copies_among(known, new)
+    if exact:
+        listing.notes.append("This study is from version 0.3.0, so only exact copies of its images are recognised.")
     if seen.any():
-        found = f"{seen.sum():,} images trained or chose this model"
+        found = f"{seen.sum():,} images trained or chose this model, themselves or as near-copies,"
         accuracy = f"its accuracy on them is {np.mean(top_classes[seen, 0] == labels[seen]):.1%}"
         if seen.all():
-            raise InputError(f"{source}: all {found}, so they cannot test it ({accuracy})")
+            raise InputError(f"{source}: all {found} so they cannot test it ({accuracy})")
         listing.notes.append(f"{found} and are left out ({accuracy}).")
     return top_classes[~seen], labels[~seen], listing.notes

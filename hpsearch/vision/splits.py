@@ -1,9 +1,11 @@
 """Making the splits that the user did not."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from statistics import median
 
+from hpsearch.vision.copies import Copies
 from hpsearch.vision.listing import SPLITS, some_of
 
 HELD_OUT_SHARE = 0.15
@@ -15,39 +17,53 @@ class Example:
     label: str
     split: str
     content_hash: int
-    pixel_hash: int
 
 
-def complete_splits(examples: Sequence[Example]) -> list[str]:
+def complete_splits(examples: Sequence[Example], copies: Copies) -> list[str]:
     """Move a share of each class's training examples into each missing split, and return notes for the user.
 
-    Identical images move together. Content hashes stand in for a seeded shuffle, so file names do not matter.
+    Near-copies move together. Content hashes stand in for a seeded shuffle, so file names do not matter.
     """
-    copies: defaultdict[int, list[Example]] = defaultdict(list)
-    for example in sorted(examples, key=lambda example: (example.content_hash, example.label)):
-        copies[example.pixel_hash].append(example)
+    by_group: defaultdict[int, list[int]] = defaultdict(list)
+    for row in sorted(range(len(examples)), key=lambda row: (examples[row].content_hash, examples[row].label)):
+        by_group[copies.groups[row]].append(row)
     given = {example.split for example in examples}
     missing = [split for split in SPLITS[1:] if split not in given]
     movable: dict[str, list[list[Example]]] = {example.label: [] for example in examples}
     straddling, contradictory = [], []
-    for group in copies.values():
+    for rows in by_group.values():
+        group = [examples[row] for row in rows]
         by_split, by_label = {one.split: one.name for one in group}, {one.label: one.name for one in group}
         if len(by_split) > 1:
             straddling.append(" = ".join(by_split.values()))
         if len(by_label) > 1:
             contradictory.append(" = ".join(by_label.values()))
-        if list(by_split) == ["train"] and len(by_label) == 1:
-            movable[group[0].label].append(group)
+        # One picture with two labels has no right answer. Its mirror image, say, may truly be of another class.
+        if list(by_split) == ["train"] and (len(by_label) == 1 or len(set(copies.pictures[rows])) > 1):
+            movable[Counter(one.label for one in group).most_common(1)[0][0]].append(group)
     for groups in movable.values():
-        _hold_out(groups, missing)
+        _hold_out(_without_giants(groups), missing)
+    _keep_classes_in_training(group for groups in movable.values() for group in groups)
 
-    tiny = [label for label, groups in movable.items() if missing and len(groups) <= len(missing)]
+    present = {(example.label, example.split) for example in examples}
+    tiny = [label for label in movable if any((label, split) not in present for split in missing)]
+    cut = [(examples[one], examples[other]) for one, other in copies.cuts]
     findings = {
-        "Identical images in more than one of your splits, which flatters the scores": straddling,
-        "Identical images with different labels": contradictory,
+        "Copies or near-copies in more than one of your splits, which flatters the scores": straddling,
+        "Copies or near-copies with different labels": contradictory,
+        "Look-alikes in two splits, from chains too long to keep together, which may flatter the scores": [
+            f"{one.name} = {other.name}" for one, other in cut if one.split != other.split
+        ],
         "Classes with too few different images to appear in every split": tiny,
     }
     return [f"{what} ({len(names):,}): {some_of(names, 5)}" for what, names in findings.items() if names]
+
+
+def _without_giants(groups: list[list[Example]]) -> list[list[Example]]:
+    """Held out, a group that dwarfs the others would decide its class's score alone."""
+    sizes = [len(group) for group in groups] or [0]
+    largest = max(10 * median(sizes), HELD_OUT_SHARE / 3 * sum(sizes))
+    return [group for group in groups if len(group) <= largest]
 
 
 def _hold_out(groups: list[list[Example]], splits: list[str]) -> None:
@@ -59,3 +75,14 @@ def _hold_out(groups: list[list[Example]], splits: list[str]) -> None:
         for group in taken:
             for example in group:
                 example.split = split
+
+
+def _keep_classes_in_training(movable: Iterable[list[Example]]) -> None:
+    """A class whose images are all near-copies of another's may have been held out with them."""
+    groups = sorted(movable, key=lambda group: (group[0].split != "train", group[0].content_hash))
+    trained: set[str] = set()
+    for group in groups:
+        if not trained.issuperset(labels := {example.label for example in group}):
+            trained |= labels
+            for example in group:
+                example.split = "train"

@@ -1,0 +1,133 @@
+"""A small sketch of an image, and how far two sketches are from showing one picture."""
+
+import numpy as np
+from PIL import Image
+
+SIDE, COLOUR_SIDE = 32, 4  # a signature is uint8: SIDE² grey pixels, then COLOUR_SIDE² RGB pixels
+# In pixels of the sketch. The grid stays off the border, which a crop removes.
+GRID, SPACING = np.linspace(-13.5, 13.5, 16, dtype=np.float32, retstep=True)
+MAX_MOVE = 1.5  # of each image's centre, and of its edges about the centre
+MAX_GAIN, MAX_SHIFT = 1.5, 50  # of contrast, and of mean brightness in grey levels
+MIN_SLOPE = 1.0  # grey levels a pixel; a flatter image has nothing to be recognised by
+# What any patch may differ by: in grey levels, and in units of the slope, so that faint images are held as strictly.
+MAX_MISFIT, MAX_MISFIT_BY_SLOPE = 8.0, 0.7
+_PIXELS = np.arange(SIDE, dtype=np.float32) - (SIDE - 1) / 2
+_PAIRS_AT_ONCE = 256
+
+
+def signature(sketch: Image.Image) -> np.ndarray:
+    """Of an image of SIDE by SIDE pixels."""
+    colour = sketch.reduce(SIDE // COLOUR_SIDE).convert("RGB")
+    return np.frombuffer(sketch.convert("L").tobytes() + colour.tobytes(), np.uint8)
+
+
+def outlines(signatures: np.ndarray) -> np.ndarray:
+    """Coarse shapes, [n, 63], of length 256, or 0 for a blank image. An image and its mirror image have the same.
+
+    They are whole numbers, so that their products are exact, and the same on every processor.
+    """
+    frequencies = np.arange(8)
+    waves = np.cos(np.pi * np.outer(frequencies, np.arange(len(GRID)) + 0.5) / len(GRID))
+    result = np.empty((len(signatures), 63), np.float32)
+    for start in range(0, len(signatures), _PAIRS_AT_ONCE):
+        rows = slice(start, start + _PAIRS_AT_ONCE)
+        views = _view(_grey(signatures[rows]), np.zeros((1, 5), np.float32))
+        # Without the weights, the lighting would outweigh the subject.
+        spectra = waves @ views @ waves.T * np.sqrt(np.hypot(frequencies, frequencies[:, None]))
+        spectra[..., 1::2] = np.abs(spectra[..., 1::2])
+        spectra = spectra.reshape(-1, 64)[:, 1:]
+        blank = _rms(_slopes(views)) < MIN_SLOPE
+        result[rows] = np.rint(256 * spectra / np.where(blank, np.inf, np.linalg.norm(spectra, axis=1))[:, None])
+    return result
+
+
+def differences(signatures: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    """A number for each pair of rows, which is below 1 for near-copies."""
+    result = np.empty(len(pairs))
+    for start in range(0, len(pairs), _PAIRS_AT_ONCE):
+        rows = slice(start, start + _PAIRS_AT_ONCE)
+        first, second = signatures[pairs[rows].T]
+        result[rows] = _difference(first, second)
+    return result
+
+
+def _difference(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    swap = (_grey(first).mean((1, 2)) > _grey(second).mean((1, 2)))[:, None]
+    first, second = np.where(swap, second, first), np.where(swap, first, second)
+    dark, light = _grey(first), _grey(second)
+    mirrored = ((dark * light[:, :, ::-1]).sum((1, 2)) > (dark * light).sum((1, 2)))[:, None, None]
+    light = np.where(mirrored, light[:, :, ::-1], light)
+    hues = _hues(second)
+    same_colours = _same_colours(_hues(first), np.where(mirrored[..., None], hues[:, :, ::-1], hues))
+    return np.where(same_colours & ((light - dark).mean((1, 2)) <= MAX_SHIFT), _misfit(dark, light), np.inf)
+
+
+def _misfit(dark: np.ndarray, light: np.ndarray) -> np.ndarray:
+    """Fit framing, sharpness and brightness by Gauss-Newton steps (Lucas-Kanade), and judge the worst patch."""
+    result, rows = np.full(len(dark), np.inf), np.arange(len(dark))
+    poses, white = np.zeros((len(dark), 5), np.float32), np.full(len(dark), 255, np.float32)
+    for hopeless in 10, 4, 2, np.inf:  # most pairs are only alike, and can be dropped early
+        one, other = _view(np.minimum(dark[rows], white[:, None, None]), poses), _view(light[rows], -poses)
+        mean = (one + other) / 2
+        down, across = np.gradient(mean, SPACING, axis=(1, 2))
+        blur = np.gradient(down, SPACING, axis=1) + np.gradient(across, SPACING, axis=2)
+        tone = [np.ones_like(mean), mean - mean.mean((1, 2), keepdims=True)]
+        terms = np.stack([*tone, down, down * GRID[:, None] / 16, across, across * GRID / 16, blur / 2], axis=1)
+        weights, residuals = _least_squares(terms, other - one)
+        worst = np.sqrt((residuals**2).reshape(-1, 8, 2, 8, 2).sum(4).sum(2).max((1, 2)) / 4)
+        misfit = worst / np.minimum(
+            MAX_MISFIT, MAX_MISFIT_BY_SLOPE * np.maximum(_rms(np.hypot(down, across)), MIN_SLOPE)
+        )
+        # With contrast g times the other's, the difference is 2 (g - 1) / (g + 1) times the mean.
+        result[rows] = np.where(np.abs(weights[:, 1]) <= 2 * (MAX_GAIN - 1) / (MAX_GAIN + 1), misfit, np.inf)
+
+        unclipped = other < 235  # brightening turns all the lightest tones into white
+        gain = ((other * unclipped).sum((1, 2)) + 1) / ((one * unclipped).sum((1, 2)) + 1)
+        going = misfit < hopeless
+        result[rows[~going]] = np.inf
+        poses = np.clip(poses + 0.4 * weights[:, 2:], -MAX_MOVE, MAX_MOVE)[going]
+        rows, white = rows[going], 255 / np.clip(gain[going], 1, MAX_GAIN)
+        if not len(rows):
+            break
+    return result
+
+
+def _least_squares(terms: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Weights [n, k] and residuals, for terms [n, k, h, w] and targets [n, h, w]."""
+    terms, targets = terms.reshape(*terms.shape[:2], -1), targets.reshape(len(targets), -1, 1)
+    ridge = np.eye(terms.shape[1], dtype=np.float32)  # stripes do not say how far they moved along themselves
+    weights = np.linalg.solve(terms @ terms.mT + ridge, terms @ targets)
+    return weights[..., 0], targets - terms.mT @ weights
+
+
+def _view(images: np.ndarray, poses: np.ndarray) -> np.ndarray:
+    """Smoothed samples on the grid. A pose is a shift and a zoom down, the same across, and more blur if positive."""
+    variance = 1 + 2 * np.maximum(poses[:, 4, None, None, None], 0)
+    centres = GRID + poses[:, 0:4:2, None] + poses[:, 1:4:2, None] * GRID / 16
+    # The floor keeps the weights clear of subnormal numbers, which are slow.
+    weights = np.exp(np.maximum((centres[..., None] - _PIXELS) ** 2 / (-2 * variance), -20))
+    weights /= weights.sum(axis=3, keepdims=True)
+    return weights[:, 0] @ images @ weights[:, 1].mT
+
+
+def _same_colours(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """A grey image may be a copy of one in any colours."""
+    strengths = _rms(first), _rms(second)
+    return (np.minimum(*strengths) < 0.5) | (_rms(first - second) < 2 + 0.4 * np.maximum(*strengths))
+
+
+def _grey(signatures: np.ndarray) -> np.ndarray:
+    return signatures[:, : SIDE**2].reshape(-1, SIDE, SIDE).astype(np.float32)
+
+
+def _hues(signatures: np.ndarray) -> np.ndarray:
+    colours = signatures[:, SIDE**2 :].reshape(-1, COLOUR_SIDE, COLOUR_SIDE, 3)
+    return colours - colours.mean(axis=3, keepdims=True)
+
+
+def _slopes(views: np.ndarray) -> np.ndarray:
+    return np.hypot(*np.gradient(views, SPACING, axis=(1, 2)))
+
+
+def _rms(values: np.ndarray) -> np.ndarray:
+    return np.sqrt((values**2).reshape(len(values), -1).mean(axis=1))
