@@ -8,7 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from hpsearch.errors import InputError
-from hpsearch.vision.listing import Item, Listing, class_name, split_named
+from hpsearch.vision.columns import Column, read_splits, split_columns
+from hpsearch.vision.listing import Item, Listing, class_name
+from hpsearch.vision.split_names import split_named
 
 MAX_ARRAY_BYTES = 16 * 2**30
 _ROLES = {
@@ -23,13 +25,27 @@ def list_arrays(path: Path) -> Listing:
     listing = Listing()
     if key := next((key for key in _CLASS_KEYS if key in arrays), None):
         listing.classes = [class_name(name) for name in arrays.pop(key).astype(str).ravel().tolist()]
-    for split, (images_key, labels_key) in _pairs(path, list(arrays)).items():
+    pairs = _pairs(path, list(arrays))
+    others = {key: array for key, array in arrays.items() if not any(key in pair for pair in pairs.values())}
+    for split, (images_key, labels_key) in pairs.items():
         images = _pixels(arrays[images_key], f"{path}, {images_key}")
         labels = _labels(arrays[labels_key], listing.classes, f"{path}, {labels_key}")
         if len(images) != len(labels):
             raise InputError(f"{path}: {images_key} has {len(images):,} images but {labels_key} {len(labels):,} labels")
-        listing.items += [Item(images[row], f"{images_key}[{row}]", label, split) for row, label in enumerate(labels)]
+        names = [f"{images_key}[{row}]" for row in range(len(labels))]
+        given = _splits(path, others, len(labels)) if len(pairs) == 1 else None
+        listing.items += map(Item, images, names, labels, given or [split] * len(labels))
+    splits = {item.split for item in listing.items}
+    for key in others:
+        if (named := split_named(key)) and named not in splits:
+            raise InputError(f"{path}: {key} looks like a split; give its images as x_{named} and y_{named}")
     return listing
+
+
+def _splits(path: Path, arrays: dict[str, np.ndarray], count: int) -> list[str] | None:
+    """Each image's split, from an array that is like a table's column of splits."""
+    columns = [Column(key, array.astype(str).tolist()) for key, array in arrays.items() if array.shape == (count,)]
+    return read_splits(split_columns(columns), range(count), lambda row: f"{path}, image {row}")
 
 
 def _read(path: Path) -> dict[str, np.ndarray]:

@@ -3,9 +3,9 @@
 import hashlib
 import json
 import shutil
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +16,7 @@ from hpsearch.vision.cache import cached_folder, mark_used
 from hpsearch.vision.copies import find_copies
 from hpsearch.vision.decoding import Decoded, decode_all, typical_side, with_channels
 from hpsearch.vision.folders import list_folder
-from hpsearch.vision.listing import SPLITS, Item, Listing, in_natural_order, some_of
+from hpsearch.vision.listing import SPLITS, Item, Listing, in_natural_order, some_of, whole_numbers
 from hpsearch.vision.splits import Example, complete_splits
 from hpsearch.vision.tables import list_table
 
@@ -68,9 +68,17 @@ def load_images(source: Path | str | None = None, size: int | None = None, gpu: 
     return ImageData.open(cached_folder(key, lambda folder: _build(path, listing, side, folder)))
 
 
-def list_images(path: Path) -> Listing:
-    if path.is_dir():
-        return list_folder(path)
+def list_images(path: Path, classes: Collection[str] = ()) -> Listing:
+    """`classes` are those that the images are expected to have, if any are."""
+    listing = list_folder(path, classes) if path.is_dir() else _list_file(path)
+    spelt = whole_numbers(item.label for item in listing.items)
+    for row, item in enumerate(listing.items):
+        if spelt.get(item.label, item.label) != item.label:
+            listing.items[row] = replace(item, label=spelt[item.label])
+    return listing
+
+
+def _list_file(path: Path) -> Listing:
     if not path.is_file():
         raise InputError(f"{path}: no such folder or file")
     readers = {".npz": list_arrays, ".csv": list_table, ".tsv": list_table, ".txt": list_table}

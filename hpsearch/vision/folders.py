@@ -1,21 +1,25 @@
-"""A folder of class folders, with or without train/, val/ and test/ between."""
+"""A folder of class folders, with or without train/, val/ and test/ above or below them."""
 
 import os
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from hpsearch.errors import InputError
 from hpsearch.vision.decoding import SUFFIXES
-from hpsearch.vision.listing import SPLITS, Item, Listing, class_name, some_of, split_named
+from hpsearch.vision.listing import SPLITS, Item, Listing, class_name, some_of
+from hpsearch.vision.split_names import only_split_named, split_named, splits_in_paths
 
 _SYSTEM_NAMES = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "Thumbs.db", "desktop.ini"}
 
 
-def list_folder(root: Path) -> Listing:
+def list_folder(root: Path, classes: Collection[str] = ()) -> Listing:
+    """A lone folder around the classes is passed through, unless it is one of the known `classes`."""
     listing, loose, other, empty = Listing(), [], [], []
-    splits = _split_folders(root, listing)
-    for split, parent in splits.items():
-        prefix = "" if parent == root else f"{parent.name}/"
+    for split, parent in _split_folders(root, classes, listing).items():
+        prefix = "".join(f"{name}/" for name in parent.relative_to(root).parts)
+        start = len(listing.items)
         loose += [prefix + entry.name for entry in _visible(parent) if is_image_name(entry.name) and entry.is_file()]
         for folder in _folders(parent):
             label, before = class_name(folder.name), len(listing.items)
@@ -26,6 +30,8 @@ def list_folder(root: Path) -> Listing:
                     other.append(name)
             if len(listing.items) == before:
                 empty.append(prefix + folder.name)
+        if split == "train":
+            listing.items[start:] = _split_below_classes(root, listing.items[start:], prefix)
     if not listing.items:
         found = "its images are not in class folders" if loose else "no images found"
         raise InputError(f"{root}: {found}; expected one folder of images for each class, or a CSV or .npz file")
@@ -37,6 +43,10 @@ def list_folder(root: Path) -> Listing:
 
 def is_image_name(name: str) -> bool:
     return name.lower().endswith(SUFFIXES)
+
+
+def is_visible(name: str) -> bool:
+    return not name.startswith(".") and name not in _SYSTEM_NAMES
 
 
 def files_under(folder: Path, prefix: str = "", above: tuple[Path, ...] = ()) -> Iterator[tuple[Path, str]]:
@@ -51,17 +61,21 @@ def files_under(folder: Path, prefix: str = "", above: tuple[Path, ...] = ()) ->
             yield folder / entry.name, prefix + entry.name
 
 
-def _split_folders(root: Path, listing: Listing) -> dict[str, Path]:
+def _split_folders(root: Path, classes: Collection[str], listing: Listing) -> dict[str, Path]:
+    """For each split, the folder that holds its class folders."""
+    root = _unwrapped(root, classes, through_splits=False)
     folders = _folders(root)
-    # A folder of images called "train" is a class, as among vehicles. A split holds folders.
-    named = [(split, folder) for folder in folders if (split := split_named(folder.name)) and _folders(folder)]
+    inner = {folder: _unwrapped(folder, classes) for folder in folders if split_named(folder.name)}
+    if training := [parent for folder, parent in inner.items() if split_named(folder.name) == "train"]:
+        classes = {*classes, *(class_name(folder.name) for folder in _folders(training[0]))}
+        inner = {folder: _unwrapped(folder, classes) for folder in inner}
+    # A folder of images called "train" is a class, as among vehicles. A split holds class folders.
+    named = [
+        (split, folder) for folder in inner if (split := split_named(folder.name)) and _holds_classes(inner[folder])
+    ]
     splits = dict(named)
     if not splits:
-        if {"train"} < {split_named(folder.name) for folder in folders} <= set(SPLITS):
-            raise InputError(
-                f"{root}: {some_of([f'{folder.name}/' for folder in folders], 3)} look like splits, but have no class "
-                "folders; put each class in a folder of its own, or give a CSV of paths and labels"
-            )
+        _check_classes(root, folders, listing)
         return {"train": root}
     for split, folder in named:
         if splits[split] != folder:
@@ -74,7 +88,70 @@ def _split_folders(root: Path, listing: Listing) -> dict[str, Path]:
             "put every class inside train/, or give the one folder that holds the classes"
         )
     listing.leave_out("folders that are not a split with classes in it", others)
-    return splits
+    return {split: inner[folder] for split, folder in splits.items()}
+
+
+def _unwrapped(folder: Path, classes: Collection[str], through_splits: bool = True) -> Path:
+    """Past folders that only wrap the others, as `seg_train/seg_train/` does after unpacking an archive."""
+    children = _folders(folder)
+    filled = [child for child in children if _has_images(child)]
+    if len(filled) != 1 or any(is_image_name(entry.name) for entry in _visible(folder)):
+        return folder
+    [only] = filled
+    if class_name(only.name) in classes or (not through_splits and split_named(only.name) and _holds_classes(only)):
+        return folder
+    inner = _unwrapped(only, classes, through_splits)
+    below = [child.name for child in _folders(inner)]
+    repeated = through_splits and only.name == folder.name
+    # Beside folders without images it may be one class of several, unless there are splits in it.
+    return inner if _are_splits(below) or (len(children) == 1 and (below or repeated)) else folder
+
+
+def _has_images(folder: Path) -> bool:
+    return any(is_image_name(name) for _, name in files_under(folder))
+
+
+def _holds_classes(folder: Path) -> bool:
+    names = [child.name for child in _folders(folder)]
+    return bool(names) and not _are_splits(names)
+
+
+def _are_splits(names: list[str]) -> bool:
+    return {"train"} < set(map(split_named, names)) <= set(SPLITS)
+
+
+def _check_classes(root: Path, folders: list[Path], listing: Listing) -> None:
+    """Folders of unlabelled images that are named for splits must not pass for classes."""
+    names = [folder.name for folder in folders]
+    plain = [name for name in names if only_split_named(name)]
+    if _are_splits(names) or _are_splits(plain):
+        raise InputError(
+            f"{root}: {some_of([f'{name}/' for name in names if split_named(name)], 3)} look like splits, but have no "
+            "class folders; put each class in a folder of its own, or give a CSV of paths and labels"
+        )
+    for name in plain:
+        if split_named(name) != "train" and name.lower() != "valid":
+            listing.notes.append(f"{name}/ is read as a class, since it has no class folders in it.")
+
+
+def _split_below_classes(root: Path, items: list[Item], prefix: str) -> list[Item]:
+    """As in `daisy/train/` and `daisy/test/`."""
+    below = [tuple(item.name.removeprefix(prefix).split("/")[1:-1]) for item in items]
+    splits = splits_in_paths(root, [item.label for item in items], below)
+    if splits is None:
+        return items
+    # In `2023/train/cat/` and `2023/test/cat/`, the class could be the year or the animal.
+    places: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
+    for item, split, folders in zip(items, splits, below, strict=True):
+        if len(folders) > 1 and not split_named(folders[-1]):
+            places[item.label, folders[-1]].add(split)
+    repeated = [place for place, among in places.items() if len(among) > 1]
+    if len(rivals := sorted({name for _, name in repeated})) > 1:
+        raise InputError(
+            f"{root}: there are splits inside {repeated[0][0]}/, so the classes could be the folders above them or "
+            f"{some_of(rivals, 3)} below them; give the one folder that holds the splits, or a CSV of paths and labels"
+        )
+    return [replace(item, split=split) for item, split in zip(items, splits, strict=True)]
 
 
 def _folders(parent: Path) -> list[Path]:
@@ -84,7 +161,7 @@ def _folders(parent: Path) -> list[Path]:
 def _visible(folder: Path) -> list[os.DirEntry[str]]:
     try:
         with os.scandir(folder) as entries:
-            visible = [entry for entry in entries if not entry.name.startswith(".") and entry.name not in _SYSTEM_NAMES]
+            visible = [entry for entry in entries if is_visible(entry.name)]
     except OSError as error:
         raise InputError(f"{folder}: {error.strerror}") from None
     return sorted(visible, key=lambda entry: entry.name)

@@ -110,7 +110,8 @@ def _classify(
 
 
 def _classify_unseen(folder: Path, classifier: Classifier, source: Path) -> tuple[np.ndarray, np.ndarray, list[str]]:
-    listing, numbers = list_images(source), {name: number for number, name in enumerate(classifier.classes)}
+    listing = list_images(source, classifier.classes)
+    numbers = {name: number for number, name in enumerate(classifier.classes)}
     if tests := [item for item in listing.items if item.split == "test"]:
         listing.items = tests
         listing.notes.append("Only the test split is scored.")

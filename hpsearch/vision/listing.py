@@ -8,11 +8,6 @@ from dataclasses import dataclass, field
 from hpsearch.vision.decoding import Source
 
 SPLITS = ("train", "val", "test")
-_SPELLINGS = {
-    **dict.fromkeys(("train", "training", "trainset"), "train"),
-    **dict.fromkeys(("val", "valid", "validation", "validate", "valset", "dev", "eval"), "val"),
-    **dict.fromkeys(("test", "testing", "tests", "testset"), "test"),
-}
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,10 +29,14 @@ class Listing:
             self.notes.append(f"Left out {what} ({len(names):,}): {some_of(names, most)}")
 
 
-def split_named(name: str) -> str | None:
-    """The split that a name such as `Train`, `valid` or `test_set` stands for."""
-    splits = {_SPELLINGS[word] for word in re.findall("[a-z]+", name.lower()) if word in _SPELLINGS}
-    return splits.pop() if len(splits) == 1 else None
+def whole_numbers(labels: Iterable[str]) -> dict[str, str]:
+    """The shortest spelling of each label such as `1.0`, which is what `1` becomes in a column of floats."""
+    shortest: dict[str, str] = {}
+    spelt = {}
+    for label in sorted(set(labels), key=lambda label: (len(label), label)):
+        if number := re.fullmatch(r"(-?[0-9]+)([.,]0{1,2}|\.0+)?", label):
+            spelt[label] = shortest.setdefault(number[1], label)
+    return spelt
 
 
 def class_name(text: str) -> str:

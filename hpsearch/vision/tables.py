@@ -4,16 +4,19 @@ import csv
 import io
 import itertools
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from hpsearch.errors import InputError, unknown
+from hpsearch.errors import InputError
+from hpsearch.vision.columns import LABEL_HEADS, Column, head, labels_and_splits
 from hpsearch.vision.folders import is_image_name
-from hpsearch.vision.listing import SPLITS, Item, Listing, class_name, split_named
+from hpsearch.vision.listing import Item, Listing
+from hpsearch.vision.lookup import NearbyImages
+from hpsearch.vision.split_names import splits_in_paths
 
 MAX_TABLE_BYTES = 256 * 2**20
-_LABEL_HEADS = ("label", "labels", "class", "classname", "labelname", "category", "target")
-_SPLIT_HEADS = ("split", "set", "subset", "dataset", "partition")
+_FILE_HEADS = ("image|img|file|path|photo|picture", "id$|name$")  # the surer first
 _ROWS_SEARCHED = 50
 
 Row = tuple[int, list[str]]  # a line number and its cells
@@ -29,35 +32,17 @@ def list_table(path: Path) -> Listing:
 
 
 def _list_rows(path: Path, text: str) -> Listing:
-    delimiter, above, first, path_column = _first_image_row(path, text)
-    header_line, header = _header(above)
-    label_column, split_column = _columns(path, header, first, path_column)
-    listing, unlabelled, not_images = Listing(), [], []
-    spellings: dict[str, str] = {}
-    for line, cells in _rows(text, delimiter):
-        if line <= header_line or cells == header:  # a header comes again where two tables were joined
-            continue
-        if any(cells[len(header or first) :]):
-            raise InputError(f"{path}, line {line}: more cells than columns; put quotes around text with {delimiter!r}")
-        row = dict(enumerate(cells))
-        name, label = row.get(path_column, ""), class_name(row.get(label_column, ""))
-        if "\n" in name + label:
-            raise InputError(f"{path}, line {line}: a quote is left open in or above this line")
-        if not is_image_name(name):
-            not_images.append(f"line {line}")
-            continue
-        if not label:
-            unlabelled.append(f"line {line}")
-            continue
-        # Single letters are exempt: `a` and `A` are two classes of handwriting.
-        if len(label) > 1 and (earlier := spellings.setdefault(label.casefold(), label)) != label:
-            raise InputError(f"{path}, line {line}: {label!r} and {earlier!r} differ only in case; use one spelling")
-        written = "train" if split_column is None else row.get(split_column, "")
-        if (split := split_named(written)) is None:
-            raise InputError(f"{path}, line {line}: {unknown('split', written, SPLITS)}")
-        listing.items.append(Item(path.parent / name.replace("\\", "/"), name, label, split))
-    listing.leave_out("rows without a label", unlabelled)
-    listing.leave_out("rows that name no image file", not_images)
+    nearby = NearbyImages(path)
+    header, rows, not_images, file_column = _image_rows(path, text, nearby)
+    columns = list(map(Column, header, zip(*(cells for _, cells in rows), strict=True)))
+    written = columns.pop(file_column).cells
+    labels, splits = labels_and_splits(path, columns, lambda row: f"{path}, line {rows[row][0]}")
+    names, classes = list(itertools.compress(written, labels)), list(filter(None, labels))
+    files = nearby.locate(names, splits)
+    splits = splits or splits_in_paths(path, classes, [file.parts[:-1] for file in files]) or ["train"] * len(files)
+    listing = Listing(list(map(Item, files, names, classes, splits)))
+    listing.leave_out("rows without a label", [f"line {rows[row][0]}" for row, label in enumerate(labels) if not label])
+    listing.leave_out("rows that name no image file", [f"line {line}" for line in not_images])
     return listing
 
 
@@ -78,8 +63,41 @@ def _rows(text: str, delimiter: str) -> Iterator[Row]:
             yield reader.line_num, cells
 
 
-def _first_image_row(path: Path, text: str) -> tuple[str, list[Row], list[str], int]:
-    """The delimiter, the rows above the first image, that image's row, and the column of its path."""
+def _image_rows(path: Path, text: str, nearby: NearbyImages) -> tuple[list[str], list[Row], list[int], int]:
+    """The header, the rows that name an image, all as wide; the lines that name none; and the images' column."""
+    for names_image in is_image_name, nearby.__contains__:
+        if start := _start(text, names_image):
+            break
+    else:
+        raise InputError(
+            f"{path}: expected a column of image files, such as cats/1.jpg or the ids of images in the table's folder, "
+            "and a column of labels"
+        )
+    delimiter, top, hits = start
+    column = hits[0][1] if names_image is is_image_name else _id_column(path, top, hits)
+    first = next(number for number, hit in hits if hit == column)
+    header_line, header = _header(top[:first], top[first:], column)
+    width = len(header or top[first][1])
+    if column >= width:
+        raise InputError(f"{path}, line {header_line}: the header has fewer cells than the rows below it")
+    rows, not_images = [], []
+    for line, cells in _rows(text, delimiter):
+        if line <= header_line or cells == header:  # a header comes again where two tables were joined
+            continue
+        if any(cells[width:]):
+            raise InputError(f"{path}, line {line}: more cells than columns; put quotes around text with {delimiter!r}")
+        cells = (cells + [""] * width)[:width]
+        if "\n" in cells[column]:
+            raise InputError(f"{path}, line {line}: a quote is left open in or above this line")
+        if is_image_name(cells[column]) or names_image(cells[column]):
+            rows.append((line, cells))
+        else:
+            not_images.append(line)
+    return header or [""] * width, rows, not_images, column
+
+
+def _start(text: str, names_image: Callable[[str], bool]) -> tuple[str, list[Row], list[tuple[int, int]]] | None:
+    """The delimiter, the first rows, and the row and column of each of their cells that names an image."""
     found = []
     for delimiter in ",;\t|":
         rows = list(itertools.islice(_rows(text[: 2**16], delimiter), _ROWS_SEARCHED))
@@ -87,36 +105,30 @@ def _first_image_row(path: Path, text: str) -> tuple[str, list[Row], list[str], 
             (number, column)
             for number, (_, cells) in enumerate(rows)
             for column, cell in enumerate(cells)
-            if len(cells) > 1 and is_image_name(cell)
+            if len(cells) > 1 and names_image(cell)
         ]
         if hits:
-            number, column = hits[0]
-            found.append((len(hits), (delimiter, rows[:number], rows[number][1], column)))
-    if not found:
-        raise InputError(f"{path}: expected a column of image files, such as cats/1.jpg, and a column of labels")
-    return max(found, key=lambda candidate: candidate[0])[1]
+            found.append((delimiter, rows, hits))
+    return max(found, key=lambda candidate: len(candidate[2]), default=None)
 
 
-def _header(above: list[Row]) -> Row:
-    """The row that names the labels' column, or else the last that has more cells than a title."""
+def _id_column(path: Path, rows: list[Row], hits: list[tuple[int, int]]) -> int:
+    """Where files are numbered, labels and row numbers can pass for their ids."""
+    counts = Counter(column for column, _ in {(column, rows[number][1][column]) for number, column in hits})
+    columns = [column for column, count in counts.items() if count > max(counts.values()) / 2]
+    first = min(number for number, column in hits if column in columns)
+    heads = dict(enumerate(map(head, _header(rows[:first], rows[first:], columns[0])[1])))
+    headed = [[column for column in columns if re.search(words, heads.get(column, ""))] for words in _FILE_HEADS]
+    columns = next(filter(None, headed), columns)
+    if len(columns) > 1:
+        raise InputError(f"{path}: cannot tell which column names the images; give one column the heading `image`")
+    return columns[0]
+
+
+def _header(above: list[Row], below: list[Row], file_column: int) -> Row:
+    """The row that names the labels' column, or else the last that is wider than a title and unlike the data."""
     wide = [(line, cells) for line, cells in reversed(above) if sum(map(bool, cells)) > 1]
-    named = [(line, cells) for line, cells in wide if not set(_heads(cells)).isdisjoint(_LABEL_HEADS)]
-    return (named or wide or [(0, [])])[0]
-
-
-def _heads(header: list[str]) -> list[str]:
-    return [re.sub("[^a-z]", "", head.lower()) for head in header]
-
-
-def _columns(path: Path, header: list[str], first: list[str], path_column: int) -> tuple[int, int | None]:
-    """The columns of the label and of the split."""
-    heads = _heads(header)
-    split = next((heads.index(head) for head in _SPLIT_HEADS if head in heads), None)
-    labels = [column for column, head in enumerate(heads) if head in _LABEL_HEADS]
-    if "label" in heads:
-        labels = [column for column in labels if heads[column] == "label"]
-    if not labels:
-        labels = [column for column, cell in enumerate(first) if cell and column not in (path_column, split)]
-    if len(labels) != 1:
-        raise InputError(f"{path}: cannot tell which column holds the labels; give one column the heading `label`")
-    return labels[0], split
+    named = [(line, cells) for line, cells in wide if not set(map(head, cells)).isdisjoint(LABEL_HEADS)]
+    data = {cell for _, cells in below for cell in enumerate(cells)}
+    unlike = [(line, cells) for line, cells in wide if {at for at, _ in set(enumerate(cells)) - data} - {file_column}]
+    return (named or unlike or wide or [(0, [])])[0]

@@ -4,7 +4,7 @@ import zlib
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
 from hpsearch.vision.decoding import decode, decode_all, with_channels
 
@@ -59,6 +59,27 @@ def test_exif_rotation_and_deep_grey(tmp_path):
     Image.fromarray(upright.astype(np.float32) / 255).save(tmp_path / "real.tif")
     for path in tmp_path.iterdir():
         assert np.array_equal(decode(path, 8).pixels[..., 0], upright), path.name
+
+
+@pytest.mark.parametrize("suffix", [".jpg", ".png", ".webp"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_a_tag_of_the_wrong_type_does_not_stop_the_turn(tmp_path, suffix, orientation):
+    def exif(*tags):
+        entries = b"".join(struct.pack("<HHI4s", *tag) for tag in tags)
+        return b"Exif\0\0II*\0" + struct.pack("<IH", 8, len(tags)) + entries + bytes(4)
+
+    turn, text_for_a_number = (274, 3, 1, struct.pack("<I", orientation)), (282, 2, 3, b"72")
+    image = Image.fromarray(np.arange(64, dtype=np.uint8).reshape(8, 8) * 4)
+    image.save(plain := tmp_path / f"plain{suffix}", exif=exif(turn))
+    image.save(odd := tmp_path / f"odd{suffix}", exif=exif(turn, text_for_a_number))
+    upright = np.asarray(ImageOps.exif_transpose(Image.open(plain)))
+    assert np.array_equal(with_channels(decode(odd, 8).pixels, 3), with_channels(np.atleast_3d(upright), 3))
+
+
+@pytest.mark.parametrize("exif", [b"Exif\0\0not a TIFF header", b"Exif\0\0II*\0\x08"])
+def test_damaged_metadata_does_not_lose_the_image(tmp_path, exif):
+    Image.new("L", (8, 8), 90).save(tmp_path / "a.png", exif=exif)
+    assert (decode(tmp_path / "a.png", 8).pixels == 90).all()
 
 
 def test_a_file_and_its_array_give_the_same_pixels(tmp_path):

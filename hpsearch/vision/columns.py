@@ -1,0 +1,162 @@
+"""Which of a table's columns give the labels, and which the split."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+
+from hpsearch.errors import InputError, unknown
+from hpsearch.vision.listing import SPLITS, class_name, some_of, whole_numbers
+from hpsearch.vision.split_names import only_split_named, split_named
+
+LABEL_HEADS = ("label", "labels", "class", "classname", "labelname", "category", "target")
+_SPLIT_HEADS = ("split", "set", "subset", "dataset", "partition")
+_FLAGS = {
+    **dict.fromkeys(("1", "1.0", "1.00", "1,0", "1,00", "true", "yes"), True),
+    **dict.fromkeys(("0", "0.0", "0.00", "0,0", "0,00", "false", "no", ""), False),
+}
+_NUMBER = re.compile(r"[-+]?[0-9]+(\.[0-9]+)?")
+
+Place = Callable[[int], str]  # names the nth row for the user
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    heading: str
+    cells: Sequence[str]
+
+    @property
+    def values(self) -> set[str]:
+        return set(self.cells) - {""}
+
+    @property
+    def is_flags(self) -> bool:
+        return bool(self.heading and self.values) and all(value.lower() in _FLAGS for value in self.values)
+
+    @property
+    def flags(self) -> list[bool]:
+        return [_FLAGS[cell.lower()] for cell in self.cells]
+
+
+def head(heading: str) -> str:
+    return re.sub("[^a-z]", "", heading.lower())
+
+
+def labels_and_splits(table: object, columns: list[Column], place: Place) -> tuple[list[str], list[str] | None]:
+    """Each row's label, empty if it has none; and its split, if the table gives one."""
+    named = [column for column in columns if head(column.heading) in LABEL_HEADS]
+    named = [column for column in named if head(column.heading) == "label"] or named
+    classes = [] if len(named) == 1 else _one_hot_columns(columns, place)
+    splits = split_columns([column for column in columns if column not in named + classes])
+    candidates = named if named and not classes else _could_be_labels(columns, classes + splits)
+    if classes and not candidates:
+        marks = zip(*(column.flags for column in classes), strict=True)
+        labels = [classes[row.index(True)].heading if any(row) else "" for row in marks]
+    elif len(candidates) == 1 and not classes:
+        labels = list(candidates[0].cells)
+    else:
+        raise InputError(f"{table}: cannot tell which column holds the labels; give one column the heading `label`")
+    labels = _class_names(labels, place)
+    return labels, read_splits(splits, [row for row, label in enumerate(labels) if label], place)
+
+
+def split_columns(columns: list[Column]) -> list[Column]:
+    """Those whose content is a split; failing that, those whose heading says so, which will be refused."""
+    return [column for column in columns if _is_split(column)] or list(filter(_headed_split, columns))
+
+
+def read_splits(columns: list[Column], rows: Sequence[int], place: Place) -> list[str] | None:
+    """The split of each of the rows, if there is a column to give it."""
+    columns = list(filter(_headed_split, columns)) or columns
+    if not columns:
+        return None
+    # Flags leave some rows open: those that are not for testing are for training, and the reverse.
+    rest = "test" if any(_flagged_split(column) == "train" for column in columns) else "train"
+    splits = []
+    for row, *said in zip(rows, *(_read_split(column, rows, place) for column in columns), strict=True):
+        if len(given := set(said) - {""}) > 1:
+            raise InputError(f"{place(row)}: two columns give different splits; give one of them the heading `split`")
+        splits.append(given.pop() if given else rest)
+    return splits
+
+
+def _headed_split(column: Column) -> bool:
+    return head(column.heading) in _SPLIT_HEADS
+
+
+def _flagged_split(column: Column) -> str | None:
+    """The split of a column such as `is_test`. If most rows are `valid`, the word has its everyday meaning."""
+    if not column.is_flags or (head(column.heading).endswith("valid") and 2 * sum(column.flags) > len(column.cells)):
+        return None
+    return only_split_named(column.heading)
+
+
+def _is_split(column: Column) -> bool:
+    """Also with a few unknown values, which are then refused. `train` among vehicles, or `valid`, proves nothing."""
+    values = column.values
+    if len(named := set(map(split_named, values))) > 1 and None not in named:
+        return True
+    plain = {value for value in values if only_split_named(value)}
+    if any(split_named(value) != "train" and value.lower() != "valid" for value in plain) or len(plain) > 1:
+        return len(values) <= 5 or 2 * sum(cell in plain for cell in column.cells) > len(column.cells)
+    return bool(_flagged_split(column) or (plain and plain == values and "" in column.cells))
+
+
+def _read_split(column: Column, rows: Sequence[int], place: Place) -> list[str]:
+    if flagged := _flagged_split(column):
+        flags = column.flags
+        return [flagged if flags[row] else "" for row in rows]
+    named = {value: split_named(value) or "" for value in column.values}
+    if "train" not in named.values():
+        named[""] = "train"  # only the held-out rows are marked
+    for row in rows:
+        if not named.get(cell := column.cells[row]):
+            cause = unknown("split", cell, SPLITS) if cell else "no split is given, though other rows are marked train"
+            raise InputError(f"{place(row)}: {cause}")
+    return [named[column.cells[row]] for row in rows]
+
+
+def _one_hot_columns(columns: list[Column], place: Place) -> list[Column]:
+    """A column of flags for each class. One headed `train` is a class if it completes the others."""
+    flags = [column for column in columns if column.is_flags]
+    classes = [column for column in flags if not _flagged_split(column)]
+    vehicles = classes + [column for column in flags if column.heading.lower() == "train"]
+    if all(sum(row) <= 1 for row in zip(*(column.flags for column in vehicles), strict=True)):
+        classes = vehicles
+    if len(classes) < 2:
+        return []
+    for row, marks in enumerate(zip(*(column.flags for column in classes), strict=True)):
+        if sum(marks) > 1:
+            both = some_of([column.heading for column, mark in zip(classes, marks, strict=True) if mark], 3)
+            raise InputError(f"{place(row)}: has several labels ({both}); mark one, or head one column `label`")
+    return classes
+
+
+def _could_be_labels(columns: list[Column], taken: list[Column]) -> list[Column]:
+    """Not row numbers, constants or scattered remarks; and of a class's number and its name, the name."""
+    filled = [column for column in columns if column.values]
+    if len(filled) == 1 and not all(map(split_named, filled[0].values)):
+        return filled
+    left = [column for column in filled if column not in taken]
+    if len(left) == 1 and not any(column.is_flags and not _flagged_split(column) for column in taken):
+        return left
+    left = [column for column in left if 1 < len(column.values) < len(column.cells) < 2 * sum(map(bool, column.cells))]
+    names = [column for column in left if not all(map(_NUMBER.fullmatch, column.values))]
+    combinations = set(zip(*(column.cells for column in left), strict=True))
+    return names if names and all(len(set(column.cells)) == len(combinations) for column in left) else left
+
+
+def _class_names(labels: list[str], place: Place) -> list[str]:
+    spelt = whole_numbers(labels)
+    names = {label: class_name(spelt.get(label, label)) for label in dict.fromkeys(labels)}
+    earlier: dict[object, str] = {}
+    for label, name in names.items():
+        if "\n" in name:
+            raise InputError(f"{place(labels.index(label))}: a quote is left open in or above this line")
+        number = _NUMBER.fullmatch(name)
+        # Single letters are exempt: `a` and `A` are two classes of handwriting.
+        other = earlier.setdefault(Decimal(name) if number else name.casefold() if len(name) > 1 else name, name)
+        if other != name:
+            how = "are the same number" if number else "differ only in case"
+            raise InputError(f"{place(labels.index(label))}: {name!r} and {other!r} {how}; use one spelling")
+    return [names[label] for label in labels]
