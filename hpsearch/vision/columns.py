@@ -11,11 +11,8 @@ from hpsearch.vision.split_names import only_split_named, split_named
 
 LABEL_HEADS = ("label", "labels", "class", "classname", "labelname", "category", "target")
 _SPLIT_HEADS = ("split", "set", "subset", "dataset", "partition")
-_FLAGS = {
-    **dict.fromkeys(("1", "1.0", "1.00", "1,0", "1,00", "true", "yes"), True),
-    **dict.fromkeys(("0", "0.0", "0.00", "0,0", "0,00", "false", "no", ""), False),
-}
-_NUMBER = re.compile(r"[-+]?[0-9]+(\.[0-9]+)?")
+_FLAG_WORDS = {"true": 1, "yes": 1, "false": 0, "no": 0, "": 0}
+_NUMBER = re.compile(r"[-+]?\d+(\.\d+)?([eE][-+]\d{1,3})?")
 
 Place = Callable[[int], str]  # names the nth row for the user
 
@@ -31,11 +28,12 @@ class Column:
 
     @property
     def is_flags(self) -> bool:
-        return bool(self.heading and self.values) and all(value.lower() in _FLAGS for value in self.values)
+        return bool(self.heading and self.values) and all(_flag(value) in (0, 1) for value in self.values)
 
     @property
     def flags(self) -> list[bool]:
-        return [_FLAGS[cell.lower()] for cell in self.cells]
+        marked = {value for value in self.values if _flag(value)}
+        return [cell in marked for cell in self.cells]
 
 
 def head(heading: str) -> str:
@@ -55,7 +53,10 @@ def labels_and_splits(table: object, columns: list[Column], place: Place) -> tup
     elif len(candidates) == 1 and not classes:
         labels = list(candidates[0].cells)
     else:
-        raise InputError(f"{table}: cannot tell which column holds the labels; give one column the heading `label`")
+        raise InputError(
+            f"{table}: cannot tell which column holds the labels; give one column the heading `label`, "
+            "or give each class a column that has only 0 and 1"
+        )
     labels = _class_names(labels, place)
     return labels, read_splits(splits, [row for row, label in enumerate(labels) if label], place)
 
@@ -78,6 +79,11 @@ def read_splits(columns: list[Column], rows: Sequence[int], place: Place) -> lis
             raise InputError(f"{place(row)}: two columns give different splits; give one of them the heading `split`")
         splits.append(given.pop() if given else rest)
     return splits
+
+
+def _flag(cell: str) -> float | None:
+    number = cell.replace(",", ".")
+    return float(number) if _NUMBER.fullmatch(number) else _FLAG_WORDS.get(cell.lower())
 
 
 def _headed_split(column: Column) -> bool:

@@ -10,6 +10,7 @@ from hpsearch.vision.signatures import differences, outlines
 
 TREES, LEAF_SIZE, NEIGHBOURS = 6, 1024, 3
 MIN_LIKENESS = 0.8 * 256**2  # the product of two outlines, below which a pair is not worth comparing
+MAX_ROUNDS = 8
 CHAIN_SHARE, MIN_CHAIN, MAX_CHAIN = 0.05, 12, 100
 
 
@@ -23,25 +24,31 @@ class Copies:
 def find_copies(signatures: np.ndarray) -> Copies:
     """The groups depend on the set of pictures alone, not on their order or how often each comes.
 
-    Each round links images to their near-copies, closest first, into groups of a limited size; then one image stands
-    for each group in the next round. Any number of copies of one picture end in one group, since their stand-ins are
-    near-copies too. A chain of look-alikes does not, since its stand-ins are far apart.
+    Each round links images to their near-copies and joins them into groups; then one image stands for each group in
+    the next round. A group grows freely around one picture, but only to a limited size along a chain of look-alikes,
+    whose stand-ins are then too far apart to join.
     """
     hashes = np.array([hashlib.sha256(row).digest()[:16] for row in signatures], "S16")
     _, firsts, pictures = np.unique(hashes, return_index=True, return_inverse=True)
     shapes = outlines(signatures)[firsts]
     longest = int(np.clip(CHAIN_SHARE * len(firsts), MIN_CHAIN, MAX_CHAIN))
     groups, links = np.arange(len(firsts)), [np.empty((0, 2), int)]
-    active = fresh = np.flatnonzero(shapes.any(axis=1))
-    while len(fresh):
-        pairs = active[_candidates(shapes[active], np.isin(active, fresh))]
+
+    def linked(pairs: np.ndarray) -> np.ndarray:
+        """Those that are near-copies, closest first."""
         measured = differences(signatures, firsts[pairs]).round(3)
-        links.append(pairs[np.argsort(measured, kind="stable")[: np.count_nonzero(measured < 1)]])
-        stand_in, joined = np.arange(len(firsts)), _join(links[-1], longest)
-        for members in joined:
-            stand_in[members] = members[np.argmax(shapes[members] @ shapes[members].sum(axis=0, dtype=float))]
-        groups, active = stand_in[groups], np.unique(stand_in[active])
-        fresh = stand_in[[members[0] for members in joined]]
+        return pairs[np.argsort(measured, kind="stable")[: np.count_nonzero(measured < 1)]]
+
+    active = asking = np.flatnonzero(shapes.any(axis=1))
+    for _ in range(MAX_ROUNDS):
+        links.append(linked(active[_candidates(shapes[active], np.isin(active, asking))]))
+        if not len(links[-1]):
+            break
+        spokes = linked(_spokes(shapes, links[-1], longest))
+        stand_in = np.arange(len(firsts))
+        for members in _join(spokes, links[-1], longest):
+            stand_in[members] = _centre(shapes, members)
+        groups, active, asking = stand_in[groups], np.unique(stand_in[active]), stand_in[links[-1]]
     every = np.unique(np.concatenate(links), axis=0)
     return Copies(pictures, groups[pictures], firsts[every[groups[every[:, 0]] != groups[every[:, 1]]]])
 
@@ -55,12 +62,25 @@ def copies_among(known: np.ndarray, new: np.ndarray) -> np.ndarray:
     return (np.isin(groups, groups[: len(known)]) | np.isin(pictures, across_cuts))[len(known) :]
 
 
-def _join(links: np.ndarray, longest: int) -> list[list[int]]:
-    """The groups that the links make, taken in order, but for those that would make a group too large."""
+def _centre(shapes: np.ndarray, rows: np.ndarray | list[int]) -> int:
+    return rows[np.argmax(shapes[rows] @ shapes[rows].sum(axis=0, dtype=float))]
+
+
+def _spokes(shapes: np.ndarray, links: np.ndarray, longest: int) -> np.ndarray:
+    """Where the links connect more images than a chain may have, pairs of their centre and each of them."""
+    pairs = [np.empty((0, 2), int)]
+    for members in _join(links):
+        if len(members) > longest:
+            pairs.append(np.column_stack([np.full(len(members), _centre(shapes, members)), members]))
+    return np.concatenate(pairs)
+
+
+def _join(sure: np.ndarray, links: np.ndarray | None = None, longest: int = 0) -> list[list[int]]:
+    """The groups made by all the sure links, and then by each other link that keeps its group within `longest`."""
     groups: dict[int, list[int]] = {}
-    for link in links.tolist():
+    for number, link in enumerate(sure.tolist() + ([] if links is None else links.tolist())):
         small, large = sorted((groups.setdefault(end, [end]) for end in link), key=len)
-        if small is not large and len(small) + len(large) <= longest:
+        if small is not large and (number < len(sure) or len(small) + len(large) <= longest):
             large += small
             groups.update(dict.fromkeys(small, large))
     return [group for member, group in groups.items() if len(group) > 1 and member == group[0]]
@@ -91,7 +111,7 @@ def _candidates(shapes: np.ndarray, asking: np.ndarray) -> np.ndarray:
 def _leaves(shapes: np.ndarray, rows: np.ndarray, random: np.random.RandomState) -> Iterator[np.ndarray]:
     """Halved at the median, so that no data can make a leaf large."""
     if len(rows) <= LEAF_SIZE:
-        yield rows
+        yield from [rows] if len(rows) else []
         return
     one, other = shapes[rows[random.randint(len(rows), size=2)]]
     for half in np.array_split(rows[np.argsort(shapes[rows] @ (one - other), kind="stable")], 2):

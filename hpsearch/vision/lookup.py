@@ -1,6 +1,7 @@
 """Finding the files that a table names without their suffix, or without their folder."""
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
@@ -55,7 +56,7 @@ class NearbyImages:
         name = name.replace("\\", "/").removeprefix("./")
         if Path(name).is_absolute():
             name = os.path.relpath(name, self.table.parent)
-        return self._index.get(name, [])
+        return self._index.get(name) or self._index.get(re.sub(r"^(\d+)\.0+$", r"\1", name), [])  # ids saved as floats
 
     @cached_property
     def _index(self) -> dict[str, list[tuple[str, str]]]:

@@ -12,7 +12,7 @@ MIN_SLOPE = 1.0  # grey levels a pixel; a flatter image has nothing to be recogn
 # What any patch may differ by: in grey levels, and in units of the slope, so that faint images are held as strictly.
 MAX_MISFIT, MAX_MISFIT_BY_SLOPE = 8.0, 0.7
 _PIXELS = np.arange(SIDE, dtype=np.float32) - (SIDE - 1) / 2
-_PAIRS_AT_ONCE = 256
+_PAIRS_AT_ONCE = 96
 
 
 def signature(sketch: Image.Image) -> np.ndarray:
@@ -65,8 +65,8 @@ def _difference(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 def _misfit(dark: np.ndarray, light: np.ndarray) -> np.ndarray:
     """Fit framing, sharpness and brightness by Gauss-Newton steps (Lucas-Kanade), and judge the worst patch."""
     result, rows = np.full(len(dark), np.inf), np.arange(len(dark))
-    poses, white = np.zeros((len(dark), 5), np.float32), np.full(len(dark), 255, np.float32)
-    for hopeless in 10, 4, 2, np.inf:  # most pairs are only alike, and can be dropped early
+    poses, white = np.zeros((1, 5), np.float32), np.full(len(dark), 255, np.float32)
+    for hopeless in 7, 3, 1.6, np.inf:  # most pairs are plainly different or the same, and need few steps
         one, other = _view(np.minimum(dark[rows], white[:, None, None]), poses), _view(light[rows], -poses)
         mean = (one + other) / 2
         down, across = np.gradient(mean, SPACING, axis=(1, 2))
@@ -83,8 +83,7 @@ def _misfit(dark: np.ndarray, light: np.ndarray) -> np.ndarray:
 
         unclipped = other < 235  # brightening turns all the lightest tones into white
         gain = ((other * unclipped).sum((1, 2)) + 1) / ((one * unclipped).sum((1, 2)) + 1)
-        going = misfit < hopeless
-        result[rows[~going]] = np.inf
+        going = (misfit > 0.5) & (misfit < hopeless)
         poses = np.clip(poses + 0.4 * weights[:, 2:], -MAX_MOVE, MAX_MOVE)[going]
         rows, white = rows[going], 255 / np.clip(gain[going], 1, MAX_GAIN)
         if not len(rows):

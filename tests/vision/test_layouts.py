@@ -97,6 +97,7 @@ def test_a_class_called_test_is_pointed_out(tmp_path):
         "path,a,b,phase 1.jpg,1,0,train 2.jpg,0,1,train 3.jpg,1,0,test",
         "path,a,b,test 1.jpg,1.0,0.0,0 2.jpg,0.0,1.0,0 3.jpg,1.0,0.0,1 4.jpg,0.0,0.0,0",
         "id,label,phase 1,a,train 2,b,train 3,a,test Total,3,",
+        "id,a,b,phase 1.0,1e+00,0e+00,train 2.0,0e+00,1e+00,train 3.0,1e+00,0e+00,test",
         "id;a;b;phase 0;1;0;train 1;1;0;train 2;0;1;train 3;1;0;test",
         ",id,label,phase 1,1,a,train 2,2,b,train 3,3,a,test",
     ],

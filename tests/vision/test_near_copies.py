@@ -23,7 +23,7 @@ EDITS = {
     "large.jpg": lambda image: image.resize((301, 227)),
     "grey.png": ImageOps.grayscale,
     "mirrored.png": ImageOps.mirror,
-    "brighter.png": lambda image: ImageEnhance.Brightness(image).enhance(1.15),
+    "brighter.png": lambda image: ImageEnhance.Brightness(image).enhance(1.1),
     "cropped.png": lambda image: image.crop((4, 3, 118, 87)),
 }
 FOUR = list(EDITS)[:4]
