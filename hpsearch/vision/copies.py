@@ -1,56 +1,46 @@
 """Finding the near-copies among many images, without comparing every pair."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from hpsearch.vision.signatures import differences, outlines
+from hpsearch.vision.signatures import LENGTH, differences, outlines
 
 TREES, LEAF_SIZE, NEIGHBOURS = 6, 1024, 3
-MIN_LIKENESS = 0.8 * 256**2  # the product of two outlines, below which a pair is not worth comparing
+FARTHEST = 2 * LENGTH**2 // 5  # the squared distance between outlines, beyond which a pair is not worth comparing
 MAX_ROUNDS = 8
-CHAIN_SHARE, MIN_CHAIN, MAX_CHAIN = 0.05, 12, 100
+LARGE_SHARE, MIN_CROWD, MIN_CHAIN, MAX_CHAIN = 0.05, 5, 12, 100  # a large group: its share of all, and bounds on that
+CLOSE = 0.4  # of the difference that near-copies may have; most real copies are well within it
 
 
 @dataclass(frozen=True)
 class Copies:
     pictures: np.ndarray  # a number for each image, the same for identical ones
     groups: np.ndarray  # a number for each image, the same for near-copies
-    cuts: np.ndarray  # [n, 2]: near-copies in different groups, where a chain was too long
+    cuts: np.ndarray  # [n, 2]: near-copies in different groups, where a chain or a crowd was broken up
 
 
 def find_copies(signatures: np.ndarray) -> Copies:
-    """The groups depend on the set of pictures alone, not on their order or how often each comes.
-
-    Each round links images to their near-copies and joins them into groups; then one image stands for each group in
-    the next round. A group grows freely around one picture, but only to a limited size along a chain of look-alikes,
-    whose stand-ins are then too far apart to join.
-    """
+    """The groups depend on the set of pictures alone, not on their order or how often each comes."""
     hashes = np.array([hashlib.sha256(row).digest()[:16] for row in signatures], "S16")
     _, firsts, pictures = np.unique(hashes, return_index=True, return_inverse=True)
     shapes = outlines(signatures)[firsts]
-    longest = int(np.clip(CHAIN_SHARE * len(firsts), MIN_CHAIN, MAX_CHAIN))
-    groups, links = np.arange(len(firsts)), [np.empty((0, 2), int)]
+    large = int(np.clip(LARGE_SHARE * len(firsts), MIN_CROWD, MAX_CHAIN))
 
-    def linked(pairs: np.ndarray) -> np.ndarray:
-        """Those that are near-copies, closest first."""
-        measured = differences(signatures, firsts[pairs]).round(3)
-        return pairs[np.argsort(measured, kind="stable")[: np.count_nonzero(measured < 1)]]
+    def measure(pairs: np.ndarray) -> np.ndarray:
+        return differences(signatures, firsts[pairs]).round(3)
 
-    active = asking = np.flatnonzero(shapes.any(axis=1))
-    for _ in range(MAX_ROUNDS):
-        links.append(linked(active[_candidates(shapes[active], np.isin(active, asking))]))
-        if not len(links[-1]):
-            break
-        spokes = linked(_spokes(shapes, links[-1], longest))
-        stand_in = np.arange(len(firsts))
-        for members in _join(spokes, links[-1], longest):
-            stand_in[members] = _centre(shapes, members)
-        groups, active, asking = stand_in[groups], np.unique(stand_in[active]), stand_in[links[-1]]
-    every = np.unique(np.concatenate(links), axis=0)
-    return Copies(pictures, groups[pictures], firsts[every[groups[every[:, 0]] != groups[every[:, 1]]]])
+    groups, links = _group(shapes, np.flatnonzero(shapes.any(axis=1)), measure, max(large, MIN_CHAIN))
+    # One pattern under fresh noise, say, makes a large group in which hardly any are close. Those are look-alikes.
+    for centre in np.flatnonzero(np.bincount(groups) > large):
+        members = np.flatnonzero(groups == centre)
+        others = members[members != centre][:MAX_CHAIN]
+        if np.quantile(measure(_from(centre, others)), 0.25, method="lower") > CLOSE:
+            strict, _ = _group(shapes, members, lambda pairs: measure(pairs) / CLOSE, max(large, MIN_CHAIN))
+            groups[members] = strict[members]
+    return Copies(pictures, groups[pictures], firsts[links[groups[links[:, 0]] != groups[links[:, 1]]]])
 
 
 def copies_among(known: np.ndarray, new: np.ndarray) -> np.ndarray:
@@ -62,8 +52,39 @@ def copies_among(known: np.ndarray, new: np.ndarray) -> np.ndarray:
     return (np.isin(groups, groups[: len(known)]) | np.isin(pictures, across_cuts))[len(known) :]
 
 
+def _group(
+    shapes: np.ndarray, active: np.ndarray, measure: Callable[[np.ndarray], np.ndarray], longest: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each row, the row that stands for its group; and all pairs that were found to measure less than 1.
+
+    Each round links the active images to their near-copies and joins them into groups; then one image stands for each
+    group in the next round. A group grows freely around one picture, but only to a limited size along a chain of
+    look-alikes, whose stand-ins are then too far apart to join.
+    """
+
+    def linked(pairs: np.ndarray) -> np.ndarray:
+        measured = measure(pairs)
+        return pairs[np.argsort(measured, kind="stable")[: np.count_nonzero(measured < 1)]]  # closest first
+
+    groups, asking, links = np.arange(len(shapes)), active, []
+    for _ in range(MAX_ROUNDS):
+        links.append(linked(active[_candidates(shapes[active], np.isin(active, asking))]))
+        if not len(links[-1]):
+            break
+        stand_in = np.arange(len(shapes))
+        for members in _join(links[-1], longest, linked(_spokes(shapes, links[-1], longest))):
+            stand_in[members] = _centre(shapes, members)
+        groups, active, asking = stand_in[groups], np.unique(stand_in[active]), stand_in[links[-1]]
+    return groups, np.unique(np.concatenate(links), axis=0)
+
+
+def _from(centre: int | np.integer, rows: np.ndarray | list[int]) -> np.ndarray:
+    return np.column_stack([np.full(len(rows), centre), rows])
+
+
 def _centre(shapes: np.ndarray, rows: np.ndarray | list[int]) -> int:
-    return rows[np.argmax(shapes[rows] @ shapes[rows].sum(axis=0, dtype=float))]
+    own = shapes[rows].astype(np.int64)
+    return rows[np.argmin(((own - own.sum(axis=0) // len(own)) ** 2).sum(axis=1))]
 
 
 def _spokes(shapes: np.ndarray, links: np.ndarray, longest: int) -> np.ndarray:
@@ -71,16 +92,16 @@ def _spokes(shapes: np.ndarray, links: np.ndarray, longest: int) -> np.ndarray:
     pairs = [np.empty((0, 2), int)]
     for members in _join(links):
         if len(members) > longest:
-            pairs.append(np.column_stack([np.full(len(members), _centre(shapes, members)), members]))
+            pairs.append(_from(_centre(shapes, members), members))
     return np.concatenate(pairs)
 
 
-def _join(sure: np.ndarray, links: np.ndarray | None = None, longest: int = 0) -> list[list[int]]:
-    """The groups made by all the sure links, and then by each other link that keeps its group within `longest`."""
+def _join(links: np.ndarray, longest: float = np.inf, spokes: np.ndarray | None = None) -> list[list[int]]:
+    """The groups made by each link in turn that keeps its group within `longest`, and then by all the spokes."""
     groups: dict[int, list[int]] = {}
-    for number, link in enumerate(sure.tolist() + ([] if links is None else links.tolist())):
+    for number, link in enumerate(links.tolist() + ([] if spokes is None else spokes.tolist())):
         small, large = sorted((groups.setdefault(end, [end]) for end in link), key=len)
-        if small is not large and (number < len(sure) or len(small) + len(large) <= longest):
+        if small is not large and (number >= len(links) or len(small) + len(large) <= longest):
             large += small
             groups.update(dict.fromkeys(small, large))
     return [group for member, group in groups.items() if len(group) > 1 and member == group[0]]
@@ -89,13 +110,16 @@ def _join(sure: np.ndarray, links: np.ndarray | None = None, longest: int = 0) -
 def _candidates(shapes: np.ndarray, asking: np.ndarray) -> np.ndarray:
     """Pairs of each asking row and its likest others, as a forest of random-projection trees finds them."""
     random = np.random.RandomState(0)  # unlike Generator's, its stream is the same in every version of NumPy
+    squares = (shapes**2).sum(axis=1)
     # A likeness and its row as one number, so that they sort together.
     best = np.zeros((len(shapes), NEIGHBOURS), np.int64)
     for _ in range(TREES if len(shapes) > LEAF_SIZE else 1):
         for leaf in _leaves(shapes, np.arange(len(shapes)), random):
             places = np.flatnonzero(asking[leaf])
             rows, each = leaf[places], np.arange(len(places))
-            likeness = shapes[rows] @ shapes[leaf].T
+            likeness = 2 * shapes[rows] @ shapes[leaf].T  # FARTHEST less the squared distance, in three steps
+            likeness -= squares[leaf]
+            likeness += FARTHEST - squares[rows, None]
             likeness[each, places] = 0
             found = [best[rows]]
             for _ in range(NEIGHBOURS):
@@ -104,7 +128,7 @@ def _candidates(shapes: np.ndarray, asking: np.ndarray) -> np.ndarray:
                 found.append(np.where((found[0] == keys[:, None]).any(axis=1), 0, keys)[:, None])
                 likeness[each, likest] = 0
             best[rows] = np.sort(np.hstack(found))[:, -NEIGHBOURS:]
-    rows, places = np.nonzero(best >> 32 >= MIN_LIKENESS)
+    rows, places = np.nonzero(best >> 32 > 0)
     return np.unique(np.sort(np.column_stack([rows, best[rows, places] % 2**32])), axis=0)
 
 

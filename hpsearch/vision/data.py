@@ -71,10 +71,11 @@ def load_images(source: Path | str | None = None, size: int | None = None, gpu: 
 def list_images(path: Path, classes: Collection[str] = ()) -> Listing:
     """`classes` are those that the images are expected to have, if any are."""
     listing = list_folder(path, classes) if path.is_dir() else _list_file(path)
-    spelt = whole_numbers(item.label for item in listing.items)
+    spelt = whole_numbers([*classes, *(item.label for item in listing.items)])
+    expected = {spelt[name]: name for name in classes if name in spelt}
     for row, item in enumerate(listing.items):
-        if spelt.get(item.label, item.label) != item.label:
-            listing.items[row] = replace(item, label=spelt[item.label])
+        if number := spelt.get(item.label):
+            listing.items[row] = replace(item, label=expected.get(number, number))
     return listing
 
 

@@ -8,9 +8,10 @@ SIDE, COLOUR_SIDE = 32, 4  # a signature is uint8: SIDE² grey pixels, then COLO
 GRID, SPACING = np.linspace(-13.5, 13.5, 16, dtype=np.float32, retstep=True)
 MAX_MOVE = 1.5  # of each image's centre, and of its edges about the centre
 MAX_GAIN, MAX_SHIFT = 1.5, 50  # of contrast, and of mean brightness in grey levels
-MIN_SLOPE = 1.0  # grey levels a pixel; a flatter image has nothing to be recognised by
+MIN_SLOPE = 0.5  # grey levels a pixel; a flatter image has nothing to be recognised by
 # What any patch may differ by: in grey levels, and in units of the slope, so that faint images are held as strictly.
 MAX_MISFIT, MAX_MISFIT_BY_SLOPE = 8.0, 0.7
+LENGTH = 1024  # of an outline
 _PIXELS = np.arange(SIDE, dtype=np.float32) - (SIDE - 1) / 2
 _PAIRS_AT_ONCE = 96
 
@@ -22,7 +23,7 @@ def signature(sketch: Image.Image) -> np.ndarray:
 
 
 def outlines(signatures: np.ndarray) -> np.ndarray:
-    """Coarse shapes, [n, 63], of length 256, or 0 for a blank image. An image and its mirror image have the same.
+    """Coarse shapes, [n, 63], of LENGTH, or 0 for a blank image. An image and its mirror image have the same.
 
     They are whole numbers, so that their products are exact, and the same on every processor.
     """
@@ -37,7 +38,7 @@ def outlines(signatures: np.ndarray) -> np.ndarray:
         spectra[..., 1::2] = np.abs(spectra[..., 1::2])
         spectra = spectra.reshape(-1, 64)[:, 1:]
         blank = _rms(_slopes(views)) < MIN_SLOPE
-        result[rows] = np.rint(256 * spectra / np.where(blank, np.inf, np.linalg.norm(spectra, axis=1))[:, None])
+        result[rows] = np.rint(LENGTH * spectra / np.where(blank, np.inf, np.linalg.norm(spectra, axis=1))[:, None])
     return result
 
 
@@ -83,7 +84,7 @@ def _misfit(dark: np.ndarray, light: np.ndarray) -> np.ndarray:
 
         unclipped = other < 235  # brightening turns all the lightest tones into white
         gain = ((other * unclipped).sum((1, 2)) + 1) / ((one * unclipped).sum((1, 2)) + 1)
-        going = (misfit > 0.5) & (misfit < hopeless)
+        going = (misfit > 0.3) & (misfit < hopeless)
         poses = np.clip(poses + 0.4 * weights[:, 2:], -MAX_MOVE, MAX_MOVE)[going]
         rows, white = rows[going], 255 / np.clip(gain[going], 1, MAX_GAIN)
         if not len(rows):

@@ -51,7 +51,7 @@ def complete_splits(examples: Sequence[Example], copies: Copies) -> list[str]:
     findings = {
         "Copies or near-copies in more than one of your splits, which flatters the scores": straddling,
         "Copies or near-copies with different labels": contradictory,
-        "Look-alikes in two splits, from chains too long to keep together, which may flatter the scores": [
+        "Look-alikes in two splits, from groups too large and loose to keep together, which may flatter the scores": [
             f"{one.name} = {other.name}" for one, other in cut if one.split != other.split
         ],
         "Classes with too few different images to appear in every split": tiny,

@@ -77,6 +77,13 @@ def test_a_lone_folder_is_a_class_if_the_model_knows_it(tmp_path):
     assert [item.label for item in list_images(tmp_path, ["cat", "dog"]).items] == ["cat", "cat"]
 
 
+def test_whole_numbers_are_spelt_as_the_model_knows_them(tmp_path):
+    assert [item.label for item in list_images(touch(tmp_path, "0/1.png 1.0/1.png"), ["0.0", "1"]).items] == [
+        "0.0",
+        "1",
+    ]
+
+
 def test_a_class_called_test_is_pointed_out(tmp_path):
     assert list_images(touch(tmp_path, "a/1.png b/1.png test/1.png")).notes[0].startswith("test/ is read as a class")
 

@@ -81,8 +81,8 @@ def test_arbitrary_labels_on_copied_photographs_score_by_chance(shared, tmp_path
     data = load_images(tmp_path, 16)
     (known, labels), (new, answers) = data.split("train"), data.split("test")
     nearest = [np.abs(known - image.astype(int)).sum(axis=(1, 2, 3)).argmin() for image in new]
-    assert data.counts == {"train": 272, "val": 64, "test": 64}
     assert np.mean(labels[nearest] == answers) < 0.8
+    assert data.counts == {"train": 272, "val": 64, "test": 64}
 
 
 def test_copies_with_different_labels_stay_together_and_every_class_is_trained_on(tmp_path):
@@ -141,6 +141,12 @@ def test_a_chain_of_look_alikes_is_cut_and_told(tmp_path):
     assert 1 < group_sizes(film)[0] < 50
     np.savez(tmp_path / "film.npz", x=np.uint8(film), y=np.arange(200) // 100)
     assert any(note.startswith("Look-alikes in two splits") for note in load_images(tmp_path / "film.npz", 8).notes)
+
+
+@pytest.mark.parametrize("count", [8, 100])
+def test_one_pattern_under_fresh_noise_is_a_class_and_not_one_picture(count):
+    noisy = grey(0) + np.random.default_rng(0).normal(0, 7, (count, 32, 32))
+    assert group_sizes([*noisy, noisy[0] + 3]) == [2] + [1] * (count - 1)
 
 
 def test_a_giant_group_is_never_held_out(tmp_path):
