@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 MODEL_FILE = "best.keras"
 PREDICTIONS_FILE = "predictions.npz"
-SEEN_FILE = "seen.npy"  # hashes of the images that trained or chose the model
+SEEN_FILE = "seen.npy"  # hashes of the images that trained or chose the model; signatures would show them
 TOP = 5
 
 Network = Callable[[np.ndarray], Any]  # from float32 pixels [n, size, size, channels] to outputs [n, units]

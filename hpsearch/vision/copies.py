@@ -13,6 +13,7 @@ FARTHEST = 2 * LENGTH**2 // 5  # the squared distance between outlines, beyond w
 MAX_ROUNDS = 8
 LARGE_SHARE, MIN_CROWD, MIN_CHAIN, MAX_CHAIN = 0.05, 5, 12, 100  # a large group: its share of all, and bounds on that
 CLOSE = 0.4  # of the difference that near-copies may have; most real copies are well within it
+SAMPLED, EQUALLY_FAR = 24, 0.9  # pictures of a class; the ratio of the quartiles of their distances
 
 
 @dataclass(frozen=True)
@@ -22,15 +23,19 @@ class Copies:
     cuts: np.ndarray  # [n, 2]: near-copies in different groups, where a chain or a crowd was broken up
 
 
-def find_copies(signatures: np.ndarray) -> Copies:
-    """The groups depend on the set of pictures alone, not on their order or how often each comes."""
+def find_copies(signatures: np.ndarray, labels: np.ndarray | None = None) -> Copies:
+    """The groups depend on the set of labelled pictures alone, not on their order or how often each comes."""
     hashes = np.array([hashlib.sha256(row).digest()[:16] for row in signatures], "S16")
     _, firsts, pictures = np.unique(hashes, return_index=True, return_inverse=True)
     shapes = outlines(signatures)[firsts]
     large = int(np.clip(LARGE_SHARE * len(firsts), MIN_CROWD, MAX_CHAIN))
+    tolerances = np.ones(len(firsts))
+    for rows in [] if labels is None else _by_label(labels):
+        members = np.unique(pictures[rows])
+        tolerances[members] = np.minimum(tolerances[members], _tolerance(signatures[firsts[members[:SAMPLED]]]))
 
     def measure(pairs: np.ndarray) -> np.ndarray:
-        return differences(signatures, firsts[pairs]).round(3)
+        return (differences(signatures, firsts[pairs]) / tolerances[pairs].min(axis=1)).round(3)
 
     groups, links = _group(shapes, np.flatnonzero(shapes.any(axis=1)), measure, max(large, MIN_CHAIN))
     # One pattern under fresh noise, say, makes a large group in which hardly any are close. Those are look-alikes.
@@ -43,13 +48,31 @@ def find_copies(signatures: np.ndarray) -> Copies:
     return Copies(pictures, groups[pictures], firsts[links[groups[links[:, 0]] != groups[links[:, 1]]]])
 
 
-def copies_among(known: np.ndarray, new: np.ndarray) -> np.ndarray:
-    """For each new signature, whether it is a near-copy of a known one."""
-    copies = find_copies(np.concatenate([known, new]))
+def copies_among(known: np.ndarray, new: np.ndarray, labels: np.ndarray | None = None) -> np.ndarray:
+    """For each new signature, whether it is a near-copy of a known one. `labels` are of the known, then the new."""
+    copies = find_copies(np.concatenate([known, new]), labels)
     pictures, groups = copies.pictures, copies.groups
     ends = pictures[copies.cuts]
     across_cuts = ends[np.isin(ends[:, ::-1], pictures[: len(known)])]
     return (np.isin(groups, groups[: len(known)]) | np.isin(pictures, across_cuts))[len(known) :]
+
+
+def _by_label(labels: np.ndarray) -> list[np.ndarray]:
+    order = np.argsort(labels, kind="stable")
+    return np.split(order, np.unique(labels[order], return_index=True)[1][1:])
+
+
+def _tolerance(sample: np.ndarray) -> float:
+    """The share of the usual tolerance that holds in the class of these pictures.
+
+    A class that is one scene under fresh noise has all its pictures equally far apart, which copies of one photograph
+    are not. There, a near-copy must be much closer than the class's usual pair.
+    """
+    pairs = np.column_stack(np.triu_indices(len(sample), 1))
+    distances = np.linalg.norm(sample[pairs[:, 0]].astype(np.float32) - sample[pairs[:, 1]], axis=1)
+    if len(sample) < 3 or np.quantile(distances, 0.25) < EQUALLY_FAR * np.quantile(distances, 0.75):
+        return 1
+    return float(np.clip(CLOSE * np.quantile(differences(sample, pairs[:32]), 0.5, method="lower"), 1e-3, 1))
 
 
 def _group(

@@ -51,8 +51,8 @@ class ImageData:
         images = np.memmap(self.folder / f"{name}.pixels", np.uint8, "r", shape=(self.counts[name], *self.shape))
         return images, np.load(self.folder / f"{name}.labels.npy")
 
-    def pixel_hashes(self, name: str) -> np.ndarray:
-        """Signatures, a row each, by which the images of a split and their near-copies can be recognised elsewhere."""
+    def signatures(self, name: str) -> np.ndarray:
+        """A row each, by which the images of a split and their near-copies can be recognised elsewhere."""
         return np.load(self.folder / f"{name}.signatures.npy")
 
 
@@ -159,7 +159,8 @@ def _build(path: Path, listing: Listing, size: int, folder: Path) -> None:
         sketched += b"".join(image.signature.tobytes() for _, image in batch)
     classes = _classes(path, listing, examples)
     signatures = np.frombuffer(sketched, np.uint8).reshape(len(examples), -1)
-    notes = listing.notes + complete_splits(examples, find_copies(signatures))
+    copies = find_copies(signatures, np.array([example.label for example in examples]))
+    notes = listing.notes + complete_splits(examples, copies)
 
     numbers = {name: number for number, name in enumerate(classes)}
     fingerprint = hashlib.sha256(json.dumps([size, classes]).encode())

@@ -47,9 +47,15 @@ class Decoded:
     content_hash: int  # of the source, so the same at every size
     signature: np.ndarray  # by which near-copies are found; also the same at every size
 
-    @property
-    def pixel_hash(self) -> int:
-        return _hash(self.pixels.tobytes())
+
+def pixel_hash(pixels: np.ndarray) -> int:
+    """The same for one picture in two lossless formats, and for a grey one in one channel or three."""
+    return _hash(_grey_if_so(pixels).tobytes())
+
+
+def _grey_if_so(pixels: np.ndarray) -> np.ndarray:
+    is_grey = pixels.shape[2] == 3 and all(np.array_equal(pixels[..., 0], pixels[..., other]) for other in (1, 2))
+    return pixels[..., :1].copy() if is_grey else pixels
 
 
 def decode_all(sources: Sequence[Source], size: int) -> Iterator[list[Decoded | str]]:
@@ -79,9 +85,7 @@ def decode(source: Source, size: int) -> Decoded:
         image, sketch = _read(content, size)
     image = _square(image, size)
     pixels = np.frombuffer(image.tobytes(), np.uint8).reshape(size, size, -1)
-    if pixels.shape[2] == 3 and all(np.array_equal(pixels[..., 0], pixels[..., other]) for other in (1, 2)):
-        pixels = pixels[..., :1].copy()
-    return Decoded(pixels, _hash(content), signature(sketch))
+    return Decoded(_grey_if_so(pixels), _hash(content), signature(sketch))
 
 
 def with_channels(pixels: np.ndarray, channels: int) -> np.ndarray:

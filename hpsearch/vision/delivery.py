@@ -9,6 +9,7 @@ from PIL import Image
 
 from hpsearch.vision.classifier import MODEL_FILE, PREDICTIONS_FILE, SEEN_FILE, Classifier, ranked, run, scores
 from hpsearch.vision.data import ImageData
+from hpsearch.vision.decoding import pixel_hash
 
 if TYPE_CHECKING:
     import keras
@@ -24,7 +25,8 @@ def deliver_classifier(model: "keras.Model", data: ImageData, folder: Path) -> d
     outputs = run(partial(model, training=False), images)
     classifier = Classifier.of(data, outputs)
     classifier.save(folder)
-    np.save(folder / SEEN_FILE, np.concatenate([data.pixel_hashes("train"), data.pixel_hashes("val")]))
+    seen = (image for name in ("train", "val") for image in data.split(name)[0])
+    np.save(folder / SEEN_FILE, np.array([pixel_hash(image) for image in seen], np.uint64))
 
     top_classes, top_probabilities = ranked(classifier.probabilities(outputs))
     rows = _sample_rows(top_classes[:, 0] != labels, top_probabilities[:, 0])

@@ -4,7 +4,7 @@ import zipfile
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ from hpsearch.study import Study
 from hpsearch.vision.classifier import MODEL_FILE, SEEN_FILE, Classifier, ranked, run, scores
 from hpsearch.vision.copies import copies_among
 from hpsearch.vision.data import ImageData, list_images, load_images, readable_batches
-from hpsearch.vision.decoding import Decoded, with_channels
+from hpsearch.vision.decoding import Decoded, pixel_hash, with_channels
 from hpsearch.vision.folders import files_under, is_image_name
 from hpsearch.vision.listing import Item, Listing
 
@@ -96,7 +96,7 @@ def _list_files(paths: Sequence[Path]) -> Listing:
 
 def _classify(
     folder: Path, classifier: Classifier, listing: Listing, mark: Callable[[Decoded], object] | None = None
-) -> tuple[list[Item], list[object], np.ndarray, np.ndarray]:
+) -> tuple[list[Item], list[Any], np.ndarray, np.ndarray]:
     """The readable items, their marks, their likeliest classes, and those classes' probabilities."""
     network, items, marks, results = None, [], [], []
     for batch in readable_batches(listing, classifier.image_size):
@@ -122,16 +122,20 @@ def _classify_unseen(folder: Path, classifier: Classifier, source: Path) -> tupl
         raise InputError(f"{source}: no labelled images")
     if not (folder / SEEN_FILE).is_file():
         raise InputError(f"{folder / SEEN_FILE}: is missing, so training images cannot be told from new ones")
-    known = np.load(folder / SEEN_FILE)
-    exact = known.ndim == 1  # version 0.3.0 kept a hash of each image's pixels, and no signature
     items, marks, top_classes, _ = _classify(
-        folder, classifier, listing, lambda image: image.pixel_hash if exact else image.signature
+        folder, classifier, listing, lambda image: (pixel_hash(image.pixels), image.signature)
     )
     labels = np.array([numbers[item.label] for item in items])
-    new = np.array(marks, known.dtype)
-    seen = np.isin(new, known) if exact else copies_among(known, new)
-    if exact:
-        listing.notes.append("This study is from version 0.3.0, so only exact copies of its images are recognised.")
+    hashes, signatures = zip(*marks, strict=True)
+    seen = np.isin(np.array(hashes, np.uint64), np.load(folder / SEEN_FILE))
+    try:
+        data = study_images(folder)
+    except InputError as error:
+        listing.notes.append(f"Only exact copies of the study's images are recognised ({error}).")
+    else:
+        known = np.concatenate([data.signatures("train"), data.signatures("val")])
+        all_labels = np.concatenate([data.split("train")[1], data.split("val")[1], labels])
+        seen |= copies_among(known, np.array(signatures), all_labels)
     if seen.any():
         found = f"{seen.sum():,} images trained or chose this model, themselves or as near-copies,"
         accuracy = f"its accuracy on them is {np.mean(top_classes[seen, 0] == labels[seen]):.1%}"

@@ -8,7 +8,10 @@ import numpy as np
 import pytest
 from PIL import Image, ImageEnhance, ImageOps
 
+from hpsearch import Study
 from hpsearch.errors import InputError
+from hpsearch.settings import Settings
+from hpsearch.strategies.manual import Manual
 from hpsearch.vision import copies
 from hpsearch.vision.data import load_images
 from hpsearch.vision.decoding import decode
@@ -165,12 +168,34 @@ def test_evaluate_leaves_out_near_copies_of_what_the_model_saw(tmp_path):
     data, study = load_images(tmp_path / "old", 8), tmp_path / "study"
     model = keras.Sequential([keras.Input(data.shape), keras.layers.Flatten(), keras.layers.Dense(2)])
     deliver_classifier(model, data, study)
-    shutil.rmtree(tmp_path / "old/train/b")
+    settings = Settings(
+        {"x": {"value": 1}}, "maximize", source={"data": str(tmp_path / "old")}, fingerprint=data.fingerprint
+    )
+    Study.from_settings(settings, Manual(), study).close()
     _, classes, notes = evaluate(study, tmp_path / "new")
     assert classes.images.sum() == 10 and notes[0].startswith("10 images trained or chose this model")
+    assert np.load(study / "seen.npy").shape == (20,)  # nothing that shows an image
 
-    hashes = [decode(path, 8).pixel_hash for path in tmp_path.glob("old/train/a/*")]
-    np.save(study / "seen.npy", np.array(hashes, np.uint64))  # as version 0.3.0 wrote it
+    shutil.rmtree(tmp_path / "old/train/b")
+    assert evaluate(study, tmp_path / "new")[2][0].startswith("Only exact copies")
     assert evaluate(study, tmp_path / "new")[1].images.sum() == 20
     with pytest.raises(InputError, match="all 10 images trained or chose"):
         evaluate(study, tmp_path / "old/train")
+
+
+@pytest.mark.parametrize("noise", [5, 20])
+def test_a_class_that_is_one_scene_under_fresh_noise_is_split_and_its_true_copies_still_are_not(tmp_path, noise):
+    random = np.random.default_rng(0)
+    for number in range(40):
+        scene = np.asarray(photograph(number % 2)) + random.normal(0, noise, (90, 120, 3))
+        (folder := tmp_path / "ab"[number % 2]).mkdir(exist_ok=True)
+        for name in ("whole.png", "recompressed.jpg"):
+            Image.fromarray(np.uint8(scene.clip(0, 255))).save(folder / f"{number}-{name}", quality=95)
+    assert sorted(map(sorted, splits_by_photograph(tmp_path).values())) == [["test"]] * 6 + [["train"]] * 28 + [["val"]] * 6
+
+
+def test_a_class_that_is_copies_of_one_photograph_cannot_be_split(tmp_path):
+    for number in range(2):
+        save(tmp_path / "ab"[number], number, EDITS)
+    with pytest.raises(InputError, match="too few images"):
+        load_images(tmp_path, 16)
