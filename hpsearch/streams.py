@@ -12,7 +12,7 @@ STDOUT, STDERR = 1, 2
 @contextmanager
 def redirected(target: str | Path, *descriptors: int) -> Iterator[None]:
     """Whatever is written to these descriptors in the block is added to the target file instead."""
-    _flush()
+    flush_output()
     originals = {descriptor: os.dup(descriptor) for descriptor in descriptors}
     try:
         with Path(target).open("ab") as file:
@@ -20,13 +20,13 @@ def redirected(target: str | Path, *descriptors: int) -> Iterator[None]:
                 os.dup2(file.fileno(), descriptor)
         yield
     finally:
-        _flush()
+        flush_output()
         for descriptor, original in originals.items():
             os.dup2(original, descriptor)
             os.close(original)
 
 
-def _flush() -> None:
+def flush_output() -> None:
     for stream in (sys.stdout, sys.stderr):
-        with suppress(OSError, ValueError):  # a full or closed stream must not keep descriptors from being restored
+        with suppress(OSError, ValueError, AttributeError):  # it is full, or closed or replaced by the user's code
             stream.flush()

@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 import numpy as np
-from joblib import Parallel, cpu_count, delayed
+from joblib import Parallel, delayed
 
 from hpsearch.analysis.study import Source
 from hpsearch.comparison.recorded import SAMPLE, Recorded, load_recorded
 from hpsearch.comparison.verdict import Comparison, Run, run_of
+from hpsearch.cores import usable_cores
 from hpsearch.errors import InputError, unknown
 from hpsearch.parameters import read_space
 from hpsearch.runners.replay import replay
@@ -94,7 +95,7 @@ def compare_by_replay(
     curves = hashlib.sha256(recorded.values.tobytes()).hexdigest()
     approve(Design.of(settings, entries, how, str(Path(recorded.name).resolve()), curves))
 
-    processes = min(cpu_count(), math.ceil(len(entries) * seeds / _WORTH_A_PROCESS))
+    processes = min(usable_cores(), math.ceil(len(entries) * seeds / _WORTH_A_PROCESS))
     shares = [(entry, part.tolist()) for entry in entries for part in np.array_split(entry.seeds, processes)]
     tasks = (delayed(_replay)(recorded, budget, workers, entry, part) for entry, part in shares)
     searches: dict[str, list[Run]] = {entry.label: [] for entry in entries}

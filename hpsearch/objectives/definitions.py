@@ -5,11 +5,13 @@ Layout, comments and docstrings are no part of a digest, and neither is code tha
 
 import hashlib
 import importlib.util
+import os
 import sys
 import sysconfig
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cache
 from itertools import takewhile
 from pathlib import Path
 
@@ -29,15 +31,27 @@ def local_file(name: object) -> Path | None:
         return None
     file = Path(name).resolve()
     installed = {"site-packages", "dist-packages"} & set(file.parts) or any(map(file.is_relative_to, _LIBRARIES))
-    return None if installed else file
+    top = [file, *_packages(file)][-1]
+    return None if installed or top.name in _installed_in(top.parent) else file
+
+
+def _packages(file: Path) -> list[Path]:
+    """The folders that hold it, from the inside out."""
+    return list(takewhile(lambda folder: (folder / "__init__.py").is_file(), file.parents))
+
+
+@cache
+def _installed_in(folder: Path) -> set[str]:
+    """As by `pip install --target`."""
+    lines = (line for record in folder.glob("*.dist-info/RECORD") for line in record.read_bytes().splitlines())
+    return {os.fsdecode(line.partition(b",")[0].partition(b"/")[0]) for line in lines}
 
 
 def piece(name: str, file: Path | None) -> str:
     """What a definition is called in a message. It stays the same when the project is moved."""
     if file is None:
         return name
-    packages = takewhile(lambda folder: (folder / "__init__.py").is_file(), file.parents)
-    label = "/".join([*reversed([folder.name for folder in packages]), file.name])
+    label = "/".join(place.name for place in reversed([file, *_packages(file)]))
     return f"{name} in {label}" if name not in ("", "*") else label
 
 
@@ -87,11 +101,15 @@ class Definitions:
                 self.use(module, (name,))
             return
         package = module.parent if module.name == "__init__.py" else module
-        if package.is_dir() and (inner := _module_at(package / path[0])):
+        if inner := _module_at(package / path[0]):
             self.use(inner, path[1:])
-        if own := statements.get(path[0], []):
-            self.note(piece(path[0], module), [statement.shape() for statement in own])
-        for statement in own or statements.get("*", []):
+        own = statements.get(path[0], [])
+        if own:
+            self.note(piece(path[0], module), [statement.shape for statement in own])
+        if path[1:] and not inner and not any(statement.is_import for statement in own):
+            self.use(module, path[:1])  # only of a module does it matter which attribute is used
+            return
+        for statement in own or ([] if inner else statements.get("*", [])):
             for level, used in statement.uses(path):
                 if level is None:
                     self.use(module, used)

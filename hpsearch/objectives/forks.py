@@ -5,12 +5,14 @@ import signal
 import sys
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from multiprocessing.reduction import ForkingPickler
 from types import FunctionType
 from typing import Any
 
 import cloudpickle
+
+from hpsearch.streams import flush_output
 
 _script: dict[str, Any] = {}  # the names of the user's script, as far as they came to this worker
 
@@ -65,9 +67,3 @@ def ending_forks() -> Iterator[None]:
         if os.getpid() != parent:
             flush_output()
             os._exit(status)  # the usual way out would shut down the parent's connection to Ray
-
-
-def flush_output() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        with suppress(OSError, ValueError, AttributeError):  # the objective has closed or replaced it
-            stream.flush()

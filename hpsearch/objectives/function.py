@@ -11,7 +11,7 @@ import cloudpickle
 import numpy as np
 
 from hpsearch.errors import InputError
-from hpsearch.metrics import numbers_in
+from hpsearch.metrics import ResultError, numbers_in
 from hpsearch.objectives.forks import ending_forks, remember_script
 from hpsearch.objectives.protocol import Objective, Resources, Result, Setup, Training
 from hpsearch.usercode import Reference
@@ -69,10 +69,10 @@ class FunctionObjective(Objective):
         returned = self._function(setup.config, **{name: extras[name] for name in self._extras})
         if isinstance(returned, Iterator):
             if not self._epochs_stated:
-                raise InputError(_STATE_EPOCHS)
+                raise ResultError(_STATE_EPOCHS)
             yield from returned
         elif setup.epochs > 1:
-            raise InputError(f"epochs: the objective returns one result; to give {setup.epochs}, it must yield them")
+            raise ResultError(f"epochs: the objective returns one result; to give {setup.epochs}, it must yield them")
         else:
             yield returned
 

@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,11 @@ class Statement:
     node: ast.stmt
     headers: tuple[ast.stmt, ...]
 
+    @property
+    def is_import(self) -> bool:
+        return isinstance(self.node, ast.Import | ast.ImportFrom)
+
+    @cached_property
     def shape(self) -> list[object]:
         """Its code, without layout, comments or docstrings."""
         return [_shape(node) for node in (*self.headers, self.node)]

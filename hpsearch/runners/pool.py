@@ -87,7 +87,7 @@ class Pool:
     def lose(self, worker: int, cause: str, preempted: bool = False) -> None:
         seat = self._seats.pop(worker, None)
         if seat and seat.stage:
-            seat.stage.lose(worker, cause)
+            seat.stage.lose(worker, cause, preempted)
         elif not preempted and not (seat and seat.ready) and worker not in self._dismissed:
             self._failed_starts += 1
             if self._failed_starts >= CRASHES_ALLOWED and not self.ready:

@@ -41,7 +41,7 @@ class Stage(ABC):
     def receive(self, worker: int, report: Report) -> None: ...
 
     @abstractmethod
-    def lose(self, worker: int, cause: str) -> None: ...
+    def lose(self, worker: int, cause: str, preempted: bool = False) -> None: ...
 
 
 @dataclass
@@ -122,9 +122,9 @@ class Trials(Stage):
             self._vacate(worker)
         self._vault.tidy(trial, saved_before, stay.epoch)
 
-    def lose(self, worker: int, cause: str) -> None:
+    def lose(self, worker: int, cause: str, preempted: bool = False) -> None:
         trial = self._busy[worker].trial
-        self._crashes[trial.number] += 1
+        self._crashes[trial.number] += not preempted
         if self._crashes[trial.number] >= CRASHES_ALLOWED:
             self.receive(worker, Report(error=f"its worker died {CRASHES_ALLOWED} times\n{cause}"))
         else:
@@ -208,8 +208,8 @@ class Delivery(Stage):
             write_whole(self._folder / name, content)
         self.scores = dict(report.result) if isinstance(report.result, dict) else {}
 
-    def lose(self, worker: int, cause: str) -> None:
-        self._out, self._crashes = False, self._crashes + 1
+    def lose(self, worker: int, cause: str, preempted: bool = False) -> None:
+        self._out, self._crashes = False, self._crashes + (not preempted)
         if self._crashes >= CRASHES_ALLOWED:
             raise SearchError(f"the best model could not be saved, since its worker died: {cause}")
 

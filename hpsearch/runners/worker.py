@@ -12,13 +12,13 @@ from threadpoolctl import threadpool_limits
 
 from hpsearch.errors import InputError
 from hpsearch.metrics import ResultError, numbers_in, read_result
-from hpsearch.objectives.forks import allow_children, ending_forks, flush_output
+from hpsearch.objectives.forks import allow_children, ending_forks
 from hpsearch.objectives.protocol import Objective, Resources, Setup, Training
 from hpsearch.objectives.timing import stopwatch
 from hpsearch.runners.messages import Deliver, Order, Prepare, Report, Train
 from hpsearch.runners.sizing import grow_gpu_memory
 from hpsearch.runners.surroundings import Surroundings
-from hpsearch.streams import STDERR, STDOUT
+from hpsearch.streams import STDERR, STDOUT, flush_output
 
 _MOST_OUTPUT = 2**22  # bytes for one epoch; the end is kept
 

@@ -2,7 +2,6 @@
 
 import hashlib
 import io
-import os
 import struct
 import warnings
 from collections import deque
@@ -14,6 +13,7 @@ from pathlib import Path
 import numpy as np
 from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
+from hpsearch.cores import usable_cores
 from hpsearch.vision.signatures import SIDE, signature
 
 Source = Path | np.ndarray  # a file, or uint8 pixels [height, width] or [height, width, 2 to 4]
@@ -186,5 +186,4 @@ def _threads(sources: Sequence[Source]) -> int:
     sizes = [s.nbytes if isinstance(s, np.ndarray) else s.stat().st_size if s.is_file() else 0 for s in _some(sources)]
     if not sizes or np.mean(sizes) < SMALL_FILE_BYTES:
         return 1
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(cores, MAX_THREADS)
+    return min(usable_cores(), MAX_THREADS)

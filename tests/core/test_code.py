@@ -174,3 +174,20 @@ def test_a_commands_code_is_its_scripts_and_not_its_output(tmp_path, command, na
     assert old == command_code(command, shutil.copytree(tmp_path / "old", tmp_path / "copy"))
     new = command_code(command, write(tmp_path / "new", edited(PROGRAM, {n: f"{n}0" for n in "1234"})))
     assert set(edits(old, new)) == {"train.py", "loss in helper.py", *named}
+
+
+def test_a_library_that_is_installed_among_the_users_files_is_not_their_code(tmp_path):
+    files = {"train.py": "import library, own", "own.py": "A = 1", "library/__init__.py": "B = 2"}
+    write(tmp_path, files | {"library-1.0.dist-info/RECORD": "library/__init__.py,,"})
+    assert {name.rpartition(" ")[2] for name in command_code(["python", "train.py"], tmp_path)} == {
+        "command",
+        "train.py",
+        "own.py",
+    }
+
+
+def test_star_imports_of_a_package_from_itself_come_to_an_end(tmp_path):
+    parts = {f"kit/part{n}.py": f"from kit import *\ndef tool{n}(): return tool{n + 1}()" for n in range(12)}
+    stars = "".join(f"from kit.{name}{n} import *\n" for name in ("part", "compiled") for n in range(12))
+    write(tmp_path, parts | {"kit/__init__.py": stars, "train.py": "import kit\nkit.tool9()"})
+    assert "tool11 in kit/part11.py" in command_code(["python", "train.py"], tmp_path)

@@ -40,6 +40,14 @@ def test_workers_that_are_preempted_as_they_start_do_not_end_the_search_but_cras
             pool.lose(worker, "crashed")
 
 
+def test_a_trial_is_not_blamed_for_preempted_nodes(tmp_path):
+    pool = pool_of(5, 1, tmp_path)
+    for worker in range(5):
+        assert isinstance(pool.exchange(worker, Report(), 0), Train)
+        pool.lose(worker, "drained", preempted=True)
+    assert [trial.cause for trial in pool.current.study.trials] == [None]
+
+
 def test_idle_workers_are_let_go_and_not_hired_again(tmp_path, monkeypatch):
     pool = pool_of(4, 1, tmp_path)
     assert [bool(pool.exchange(worker, Report(), 0)) for worker in range(4)] == [True, False, False, False]

@@ -159,8 +159,8 @@ def test_the_search_stops_if_its_first_trials_all_fail(tmp_path):
 
 def test_a_worker_that_has_gone_bad_is_replaced():
     def objective(config):
-        os.environ["TRIALS_HERE"] = os.environ.get("TRIALS_HERE", "") + "."
-        assert len(os.environ["TRIALS_HERE"]) <= 5
+        os.trials_here = getattr(os, "trials_here", 0) + 1
+        assert os.trials_here <= 5
         return 0
 
     study = search(objective, strategy="random", budget=12, workers=1)

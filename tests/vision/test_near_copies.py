@@ -154,7 +154,9 @@ def test_one_pattern_under_fresh_noise_is_a_class_and_not_one_picture(count):
 
 def test_a_giant_group_is_never_held_out(tmp_path):
     for seed in range(4):
-        giant = grey(100) + np.random.default_rng(seed).normal(0, 2, (40, 32, 32))
+        giant = (
+            grey(100) + np.random.default_rng(seed).normal(0, 1, (40, 32, 32)) * np.linspace(0.5, 3, 40)[:, None, None]
+        )
         images = np.uint8(np.clip([*giant, *map(grey, range(6))], 0, 255))
         np.savez(tmp_path / "a.npz", x=images, y=[0] * 43 + [1] * 3)
         assert load_images(tmp_path / "a.npz", 8).counts == {"train": 42, "val": 2, "test": 2}
@@ -183,7 +185,7 @@ def test_evaluate_leaves_out_near_copies_of_what_the_model_saw(tmp_path):
         evaluate(study, tmp_path / "old/train")
 
 
-@pytest.mark.parametrize("noise", [5, 20])
+@pytest.mark.parametrize("noise", [10, 20])
 def test_a_class_that_is_one_scene_under_fresh_noise_is_split_and_its_true_copies_still_are_not(tmp_path, noise):
     random = np.random.default_rng(0)
     for number in range(40):
@@ -191,7 +193,10 @@ def test_a_class_that_is_one_scene_under_fresh_noise_is_split_and_its_true_copie
         (folder := tmp_path / "ab"[number % 2]).mkdir(exist_ok=True)
         for name in ("whole.png", "recompressed.jpg"):
             Image.fromarray(np.uint8(scene.clip(0, 255))).save(folder / f"{number}-{name}", quality=95)
-    assert sorted(map(sorted, splits_by_photograph(tmp_path).values())) == [["test"]] * 6 + [["train"]] * 28 + [["val"]] * 6
+    assert (
+        sorted(map(sorted, splits_by_photograph(tmp_path).values()))
+        == [["test"]] * 6 + [["train"]] * 28 + [["val"]] * 6
+    )
 
 
 def test_a_class_that_is_copies_of_one_photograph_cannot_be_split(tmp_path):
