@@ -92,7 +92,8 @@ def test_scores_that_are_not_finite_never_win(strategy, goal):
     study = search(strategy, PLANE, broken, goal=goal)
     finite = [value for trial in study.trials for value in trial.values if math.isfinite(value)]
     assert len(finite) < study.history.spent
-    assert study.best.value == (min if goal == "minimize" else max)(finite)
+    ends = [trial.values[-1] for trial in study.trials if trial.state == "finished"]
+    assert study.best.value == (min if goal == "minimize" else max)(filter(math.isfinite, ends))
 
 
 @each_strategy
