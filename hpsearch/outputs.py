@@ -73,7 +73,9 @@ def make_way(path: Path, force: bool) -> None:
 
 
 def refusal(path: Path, why: str = "is not known to be hpsearch's own unchanged output") -> InputError:
-    return InputError(f"{path} {why}; choose another place, or replace it with --force (in Python, force=True)")
+    return InputError(
+        f"{path} {why}; move it or choose another place, or replace it with --force (in Python, force=True)"
+    )
 
 
 def _is_vacant(path: Path) -> bool:

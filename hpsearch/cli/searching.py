@@ -41,7 +41,7 @@ def run(
     """Start a search. With no arguments, it tunes a VGG on a sample of Fashion-MNIST."""
     given, began = locals() | {"from": earlier}, clock.monotonic()
     from hpsearch.plan import KEYS, read_plan
-    from hpsearch.runners.course import check_unused
+    from hpsearch.runners.own_files import check_unused
 
     if out and (out / FILE).exists():
         raise InputError(f"--out: {out} already holds a study; go on with `{_resume_command(out)}`, or name another")
@@ -85,7 +85,7 @@ def _carry_out(plan: "Plan", folder: Path, began: float, force: bool) -> None:
         say(*_opening_lines(plan, folder, len(study.trials)))
         try:
             with progress_display() as watch:
-                run_studies([study], plan.cargo, plan.options, watch, began=began)
+                run_studies([study], plan.cargo, plan.options, watch, began=began, force=force)
         except KeyboardInterrupt:
             say(f"Interrupted. Every finished epoch is kept. Go on with: {again}", error=True)
             raise

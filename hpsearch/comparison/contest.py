@@ -131,7 +131,7 @@ def compare_by_training(
     force: bool = False,
 ) -> Comparison:
     """Each search is a study in `folder`. Those that are there already are kept, or go on where they stopped."""
-    from hpsearch.runners.course import check_unused
+    from hpsearch.runners.own_files import check_unused
     from hpsearch.runners.run import run_studies
     from hpsearch.sources import KINDS
 
@@ -165,7 +165,7 @@ def compare_by_training(
                 searches[entry.label].append(run_of(study))
 
     plan.cargo.objective.makes_models = False  # no winner is delivered, so the test split stays unseen
-    run_studies(studies(), plan.cargo, replace(plan.options, finalists=0), watch)
+    run_studies(studies(), plan.cargo, replace(plan.options, finalists=0), watch, force=force)
     return Comparison(folder.resolve().name, settings, searches, baseline, how, given_target=target)
 
 

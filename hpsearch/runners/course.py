@@ -1,7 +1,6 @@
 """The course of one run: the search, the finalists, and the winner's files."""
 
 import io
-import os
 import shutil
 from collections.abc import Generator, Iterator
 from pathlib import Path
@@ -9,43 +8,38 @@ from pathlib import Path
 from ruamel.yaml import YAML
 
 from hpsearch.atomic import write_whole
-from hpsearch.errors import InputError, SearchError
+from hpsearch.errors import SearchError
 from hpsearch.objectives.protocol import Objective
 from hpsearch.outcome import Finalist, Outcome, doubts, plain_outcome, won_by
 from hpsearch.runners.finalists import candidates, choose_finalists, final_round, finalist_rows, ranked
 from hpsearch.runners.messages import Deliver
 from hpsearch.runners.options import RunOptions
+from hpsearch.runners.own_files import check_unedited, checksums
 from hpsearch.runners.stages import Delivery, ResultCallback, Stage, Trials
 from hpsearch.runners.vault import Vault
-from hpsearch.store import FILE
 from hpsearch.study import Study
 
-_OWN_FILES = ("best.keras", "best.yaml", "classes.json", "model.json", "predictions.npz", "report.html", "seen.npy")
-_OWN_FOLDERS = ("checkpoints", "finalists")
 Models = list[tuple[float, bytes | None]]  # with the loss of each
 
 
-def check_unused(folder: Path, force: bool) -> None:
-    """Refuse to start a study where it would replace or remove what is the user's. `force` gives up files."""
-    for name in _OWN_FOLDERS + (() if force else _OWN_FILES):
-        if os.path.lexists(folder / name) and not (folder / FILE).exists():
-            other_way = "" if name in _OWN_FOLDERS else ", or allow it with --force (in Python, force=True)"
-            raise InputError(f"a study would overwrite {folder / name}; name another folder{other_way}")
-
-
 def course(
-    study: Study, objective: Objective, options: RunOptions, folder: Path, on_result: ResultCallback | None
+    study: Study, objective: Objective, options: RunOptions, folder: Path, on_result: ResultCallback | None, force: bool
 ) -> Iterator[Stage]:
     """Each stage is done before the next is asked for. What an earlier sitting completed is skipped."""
     study.start_over_without_results()
     study.note("outcome", study.outcome)  # from now on, the study is not finished without one
     vault = Vault(study, folder / "checkpoints", options.checkpoint_cap)
+    if force:
+        study.note("checksums", {})
     if not study.done:
+        check_unedited(study, folder)
         yield Trials("Searching", study, objective, vault, folder / "logs", on_result)
     count = 0 if options.finalists is None and not objective.makes_models else options.finalists
     finalists, seeds = choose_finalists(study, count)
     if study.outcome and (options.finalists is None or _began_with(study.outcome["finalists"], len(finalists))):
         return
+    check_unedited(study, folder)
+    study.note("checksums", {})  # so that a kill among the writes does not look like an edit
     study.note("outcome", None)
     vault.shrink()
     leader = study.history.leader
@@ -70,6 +64,7 @@ def course(
         yield delivery
         outcome["test"] = delivery.scores or {}
     write_whole(folder / "best.yaml", _best_settings(study, outcome))
+    study.note("checksums", checksums(folder))
     study.conclude(outcome)
     shutil.rmtree(folder / "finalists", ignore_errors=True)
 

@@ -30,6 +30,7 @@ def run_studies(
     watch: Watcher | None = None,
     on_result: ResultCallback | None = None,
     began: float | None = None,
+    force: bool = False,
 ) -> None:
     """Each study is taken when the one before it has its outcome. Ray starts only if there is something to train.
 
@@ -40,7 +41,7 @@ def run_studies(
     try:
         with ExitStack() as stack:
             scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-            work = stack.enter_context(closing(_assignments(studies, cargo, options, on_result, scratch)))
+            work = stack.enter_context(closing(_assignments(studies, cargo, options, on_result, scratch, force)))
             pool = Pool(work, options.epoch_timeout, watch)
             if pool.current is None:
                 return
@@ -81,11 +82,16 @@ def _import_ahead() -> None:
 
 
 def _assignments(
-    studies: Iterable[Study], cargo: Cargo, options: RunOptions, on_result: ResultCallback | None, scratch: Path
+    studies: Iterable[Study],
+    cargo: Cargo,
+    options: RunOptions,
+    on_result: ResultCallback | None,
+    scratch: Path,
+    force: bool,
 ) -> Generator[Assignment, None, None]:
     for study in studies:
         folder = study.path or Path(tempfile.mkdtemp(dir=scratch))
-        for stage in course(study, cargo.objective, options, folder, on_result):
+        for stage in course(study, cargo.objective, options, folder, on_result, force):
             yield Assignment(stage, study, folder)
 
 

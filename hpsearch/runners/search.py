@@ -14,8 +14,8 @@ from hpsearch.objectives.protocol import Objective
 from hpsearch.opening import default_score, make_settings, new_folder
 from hpsearch.outputs import check_output
 from hpsearch.record import Record
-from hpsearch.runners.course import check_unused
 from hpsearch.runners.options import OPTION_NAMES, RunOptions
+from hpsearch.runners.own_files import check_unused
 from hpsearch.runners.progress import progress_display
 from hpsearch.runners.run import run_studies
 from hpsearch.runners.shipping import Cargo
@@ -76,7 +76,7 @@ def search(
     folder = new_folder() if path is None and objective.makes_models else path
     study = Study.from_settings(settings, chooser, folder, warm_start, harmless_edit)
     with study, progress_display(progress) as watch:
-        run_studies([study], cargo, run_options, watch, on_result)
+        run_studies([study], cargo, run_options, watch, on_result, force=force)
     if progress:
         print(*map(printable, result_lines(study)), sep="\n")
     if study.path:

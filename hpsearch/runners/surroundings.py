@@ -45,7 +45,10 @@ class Surroundings:
             return load(name, *arguments)
         finally:
             self._importing = False
-            self._kept |= _changes(before, _read())
+            for key, value in _changes(before, _read()).items():
+                if isinstance(value, list):  # leave out what the trial had added before the import
+                    value = [item for item in value if item not in before[key] or item in self._kept[key]]
+                self._kept[key] = value
 
 
 def _changes(old: Settings, new: Settings) -> Settings:
@@ -59,6 +62,7 @@ def _read() -> Settings:
         ("start method", None): multiprocessing.get_start_method(allow_none=True),
         ("recursion limit", None): sys.getrecursionlimit(),
         ("warnings", None): list(warnings.filters),
+        ("logging off up to", None): logging.root.manager.disable,
         ("numpy errors", None): np.geterr(),
     }
     with suppress(FileNotFoundError):  # the trial has removed it
@@ -84,6 +88,8 @@ def _write(kind: str, name: Any, value: Any) -> None:
         case "warnings":
             warnings.resetwarnings()
             warnings.filters.extend(value)  # type: ignore[attr-defined]
+        case "logging off up to":
+            logging.disable(value)
         case "numpy errors":
             np.seterr(**value)
         case "folder":

@@ -1,8 +1,10 @@
 """On a reused worker, each trial starts as a plain script would, and so do its children."""
 
+import importlib
 import json
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 
 import pytest
@@ -21,6 +23,7 @@ def surroundings():
     return [
         os.getcwd(), os.environ.get("RATE"), "extra" in sys.path, mask, sys.getrecursionlimit(), np.geterr(),
         warnings.filters[0], len(handlers), logging.root.level, signal.getsignal(signal.SIGALRM), signal.alarm(0),
+        logging.root.manager.disable,
     ]
 
 FIRST = surroundings()
@@ -38,6 +41,7 @@ def run(config):
     np.seterr(all="raise")
     warnings.simplefilter("error")
     logging.basicConfig(level=logging.DEBUG)
+    logging.disable()
     logging.getLogger("train").addHandler(logging.NullHandler())
     signal.signal(signal.SIGALRM, print)
     signal.alarm(1000)
@@ -167,3 +171,17 @@ def test_children_end_as_a_scripts_do_and_can_be_sent_what_the_script_defines():
     assert json.loads(done.stdout or "{}") == ends, done.stderr
     assert Path("left open").read_text() == "written"
     assert any("ValueError: in the child" in log.read_text() for log in Path("study/logs").glob("trial-*"))
+
+
+def test_an_import_does_not_make_a_trials_own_settings_last(tmp_path, monkeypatch):
+    (tmp_path / "quiet.py").write_text("import warnings\nwarnings.filterwarnings('ignore', 'of the library')")
+    monkeypatch.syspath_prepend(tmp_path)
+
+    def objective(config):
+        warnings.warn("harmless", RuntimeWarning, stacklevel=1)
+        warnings.simplefilter("error", RuntimeWarning)
+        importlib.import_module("quiet")
+        return 0
+
+    study = hpsearch.search(objective, {"x": [1, 2]}, goal="minimize", workers=1, progress=False)
+    assert [trial.state for trial in study.trials] == ["finished"] * 2

@@ -175,6 +175,20 @@ def test_a_folder_with_the_users_own_files_is_refused(tmp_path, name):
     assert [file.read_text() for file in tmp_path.iterdir()] == ["mine"]
 
 
+def test_an_edited_winners_file_is_not_written_again_unless_forced(tmp_path):
+    def objective(config):
+        return 0
+
+    search(objective, budget=1, path=tmp_path)
+    (tmp_path / "best.yaml").write_text("mine")
+    search(objective, budget=1, path=tmp_path)
+    with pytest.raises(InputError, match=r"best\.yaml has changed"):
+        search(objective, budget=2, path=tmp_path)
+    assert ((tmp_path / "best.yaml").read_text(), len(hpsearch.Study.open(tmp_path).trials)) == ("mine", 1)
+    study = search(objective, budget=2, path=tmp_path, force=True)
+    assert yaml.safe_load((tmp_path / "best.yaml").read_text()) == study.best.config
+
+
 def test_force_gives_up_the_users_files_but_no_folder(tmp_path):
     for name in ("best.yaml", "report.html"):
         (tmp_path / name).write_text("mine")
