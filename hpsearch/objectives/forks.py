@@ -6,6 +6,7 @@ import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from multiprocessing.reduction import ForkingPickler
 from types import FunctionType
 from typing import Any
@@ -26,6 +27,11 @@ def allow_children() -> None:
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
     os.register_at_fork(after_in_child=forget_rays_handler)
+    # Held back until then: Python drops a signal that reaches a child sooner, and a pool would wait for ever to end it.
+    hold, release = (
+        partial(signal.pthread_sigmask, how, [signal.SIGTERM]) for how in (signal.SIG_BLOCK, signal.SIG_UNBLOCK)
+    )
+    os.register_at_fork(before=hold, after_in_parent=release, after_in_child=release)
     ForkingPickler.reducer_override = _reduce_by_value  # type: ignore[method-assign]
 
 

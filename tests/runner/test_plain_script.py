@@ -89,7 +89,6 @@ def run(config):
     if way == "terminated":
         child = multiprocessing.get_context("fork").Process(target=time.sleep, args=[1000], daemon=True)
         child.start()
-        time.sleep(0.2)
         child.terminate()
         child.join()
         return child.exitcode
