@@ -18,6 +18,7 @@ _QUOTE_IT = "if it is text, put it in quotes"
 _CURLY = "\u2018\u2019\u201a\u201c\u201d\u201e\u00ab\u00bb\u00b4"
 _DASHES = "\u2010-\u2015\u2212"
 _NUMBER = r"[-+]?\.?\d[\d.]*(?:[eE][-+]?\d+)?"
+_COMMA_IN_A_NUMBER = r"[-+]?(?:\d+,\d{3}(?:\.\d*)?|\d+,0\d*|0,\d+)(?:[eE][-+]?\d+)?"  # 1,500  1,05  0,5
 _RANGE = "a range is written {min: 1, max: 5}"
 
 # A pattern for all of an unquoted value, and what to write instead. The first that matches is told.
@@ -186,7 +187,7 @@ def _tight_pairs(items: SequenceNode) -> list[tuple[Node, Node]]:
 
 def _split_numbers(items: SequenceNode) -> Iterator[Slip]:
     for left, right in _tight_pairs(items):
-        if re.fullmatch(r"[-+]?\d+,\d.*", typed := f"{left.value},{right.value}"):
+        if re.fullmatch(_COMMA_IN_A_NUMBER, typed := f"{left.value},{right.value}"):
             fix = "write one with a decimal point and no commas, or put a space after the comma"
             yield left, f"{typed:.60} may be one number or two; {fix}"
 
