@@ -84,7 +84,7 @@ class _CommandTraining(Training):
         self._output.close()
 
     def _next_result(self) -> dict[str, float] | None:
-        for printed, frames, line in self._pieces:
+        for printed, frames, line, covered in self._pieces:
             print(printed, end="")  # the worker keeps it as this trial's output
             self._last_lines.append((line or "".join(frames[-1:]))[-2000:])
             for frame in frames:
@@ -92,7 +92,7 @@ class _CommandTraining(Training):
             # A line without its end is the last, and may have been cut short by a crash.
             if line and not printed.endswith("\n"):
                 self._check_status()
-            if result := self._reader.read(line):
+            if result := self._reader.read(line, covered):
                 return result
         self._check_status()
         return self._reader.end()

@@ -28,15 +28,15 @@ _WITHOUT_SEPARATOR = r"\s+(?:(?:is|was|of|-|->|=>|==)\s+)?"
 
 _EPOCH = re.compile(
     r"(?:(?<![\w/-])|(?<=train/))(?<!per )(?<!best )epoch"  # not `time/epoch: 1.5` or `best epoch: 3`
-    r"""[\s:=#\[("']{0,6}(\d+(?:\.\d+)?)(?![\d.]*[a-z])(?: ?/ ?\d+)?"""
+    r"""[\s:=#\[("']{0,6}(\d+(?:\.\d+)?)(?![\d.]*(?:[a-z]| (?:m?s|secs?|seconds|min)\b))"""
     r"|^\[(\d+)\]\t",  # a round of XGBoost or LightGBM
     re.I,
 )
 _HEADING = re.compile(
-    r"(?:^\W*|[:|\]] *|- |\d:\d\d\S* +|\b(?:info|starting|training) +)epoch[ :#\[]{1,4}(\d+)(?!\w|\.\d)", re.I
+    r"(?:^\W*|[:|\]] *|- |\d:\d\d\S* +|\b(?:info|starting|training) +)epoch[ :#\[]{1,4}(\d+)(?!\w|\.\d)"
+    r"(?: of |\([^()]*\)|[\W\d_])*$",  # more words make it a remark, such as `Epoch 1: saving checkpoint`
+    re.I,
 )
-_BATCH = re.compile(r"\bbatch[ #\[]+\d++(?! ?/)", re.I)
-_STEP_OF_STEPS = re.compile(r"(?:\b(?:batch|step|iter|iteration|it)[ :=#\[]+|\[ *)(\d+) ?/ *(\d+)", re.I)
 
 
 @dataclass(frozen=True)
@@ -50,18 +50,10 @@ class MetricLine:
     metrics: dict[str, float] = field(default_factory=dict)
     problem: str = ""  # why it has no value, with the fix
     loose: bool = False  # not `name=number` at all, but such as `loss 0.3` or `loss: None`
-    setting: bool = False  # loose, and such as `loss: mse`
+    setting: bool = False  # loose, and likely no result at all, such as `loss: mse` or a bare `50%`
 
     def __str__(self) -> str:
         return quote(self.text)
-
-    def is_within_an_epoch(self, epochs: int) -> bool:
-        """Whether it counts batches, if it is the first of a training."""
-        rest = _EPOCH.sub("", self.text)
-        if counter := _STEP_OF_STEPS.search(rest):
-            step, steps = map(int, counter.groups())
-            return step < steps and steps not in (epochs, step * epochs)
-        return self.epoch is not None and bool(_BATCH.search(rest) or (self.epoch % 1 and epochs > 1))
 
 
 def metric_line(text: str, metric: str) -> MetricLine | None:
@@ -100,7 +92,9 @@ def bare_number(text: str) -> MetricLine | None:
         return MetricLine(text, "", None, value, {"value": value})
     if re.fullmatch(rf"[-+]?\.?\d[\d\s.,/%'_]*(?:e[-+]?\d+)?|(?:{_WRAPPER}).*\)", text, re.I):
         problem = f"cannot read the line {quote(text)}; print one plain number, as in 1234.5, or name the metric"
-        return MetricLine(text, "", problem=problem)
+        if re.fullmatch(r"[-+]?[\d.]+(?:[,'_][\d.]+)+(?:e[-+]?\d+)?", text, re.I):  # one number, in another spelling
+            return MetricLine(text, "", problem=problem)
+        return MetricLine(text, "?", problem=problem, loose=True, setting=True)
     return None
 
 
@@ -150,4 +144,10 @@ def _value(text: str, start: int) -> float | None:
 
 
 def _epoch(text: str) -> float | None:
-    return float(match[1] or match[2]) if (match := _EPOCH.search(text)) else None
+    """The line's own, and not that of a nested object, as in `{"best": {"epoch": 1}}`."""
+    depth = 0
+    for part in re.split(r"([{}])", text):
+        depth += (part == "{") - (part == "}")
+        if depth < 2 and (match := _EPOCH.search(part)):
+            return float(match[1] or match[2])
+    return None

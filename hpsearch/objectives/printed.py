@@ -40,6 +40,7 @@ class LineReader:
         self._heading: int | None = None
         self._bar, self._bar_is_late = "", False  # the latest that shows the metric; whether a result came before any
         self._named = ""  # the latest line that has the metric's name in it; or any number's, if there is no metric
+        self._unread = ""  # without a metric: the problem with the latest line such as `45/50`
         self._others: dict[str, float | None] = {}  # from lines without the metric
         self._other_count = 0
         self._in_traceback = self._after_warning = False
@@ -50,8 +51,11 @@ class LineReader:
             self._bar_is_late |= bool(self._results and not self._bar)
             self._bar = frame
 
-    def read(self, text: str) -> dict[str, float] | None:
-        """The next epoch's metrics, if this is its line."""
+    def read(self, text: str, covered: list[str]) -> dict[str, float] | None:
+        """The next epoch's metrics, if this is its line. It was drawn over the `covered` frames."""
+        if covered and (shown := self._shown(text)) and any(shown & self._shown(frame) for frame in reversed(covered)):
+            self.see_bar(text)
+            return None
         if self._is_quoted_by_python(text) or not (line := self._parse(text.replace("−", "-"))):
             return None
         if self._refusal:
@@ -73,13 +77,23 @@ class LineReader:
         if self._bar and (lone or not self._results):
             raise ResultError(
                 f"metric: a progress bar may show one batch's {self._metric}, so {quote(self._bar)} is not read; "
-                f"after each epoch, print a line such as `epoch 1 {self._metric}=0.31`"
+                f"after each epoch, print a new line such as `epoch 1 {self._metric}=0.31`"
             )
         return None if self._results else self._last_resort()
 
     @property
     def _numbered(self) -> bool:
         return bool(self._results) and self._results[0].epoch is not None
+
+    def _shown(self, text: str) -> set[str]:
+        """The names under which it shows what could be the result."""
+        line = self._line(text)
+        if line and not line.loose:
+            return {self._metric or "value"}
+        return set() if self._metric else set(pairs(text))
+
+    def _line(self, text: str) -> MetricLine | None:
+        return metric_line(text, self._metric) if self._metric else bare_number(text)
 
     def _is_quoted_by_python(self, text: str) -> bool:
         """Tracebacks and warnings show source code, such as `loss = 0.5 * error`."""
@@ -98,7 +112,7 @@ class LineReader:
                 self._metric = self._metric or next(iter(printed))
             elif not self._setup.metric and self._metric not in printed:
                 raise _which_one([self._metric or "a bare number", *printed])
-        line = metric_line(text, self._metric) if self._metric else bare_number(text)
+        line = self._line(text)
         if line and not line.loose:
             if line.epoch is None:
                 line = replace(line, epoch=self._heading)
@@ -118,9 +132,9 @@ class LineReader:
         if not self._results:
             announces = epoch == 1 or epoch != self._epochs  # unlike the setting `epoch: 20`
         elif self._numbered:
-            announces = epoch != self._results[-1].epoch  # as in `Epoch 5: early stopping`
+            announces = epoch != self._results[-1].epoch  # as in `Finished: epoch 5`
         else:
-            announces = len(words(text)) == 1  # unlike `Epoch 1 is done`
+            announces = len(words(text)) == 1  # unlike `Saved: epoch 1`
         if announces:
             self._heading = epoch
 
@@ -128,6 +142,8 @@ class LineReader:
         if line.loose:
             if self._results or not line.setting:
                 self._loose[line.label] = line, len(self._results)
+            elif not self._metric:
+                self._unread = line.problem
             return None
         if self._results and not self._is_next(line):
             self._pass_over(line)
@@ -145,15 +161,13 @@ class LineReader:
 
     def _is_next(self, line: MetricLine) -> bool:
         last = self._results[-1]
-        return (line.epoch, line.label) == (None, last.label) if last.epoch is None else line.epoch == last.epoch + 1
+        if last.epoch is None:
+            return (line.epoch, line.label) == (None, last.label)
+        # Under gradient accumulation, Hugging Face's epochs end at 0.99, 1.98 and so on.
+        return line.epoch is not None and round(line.epoch - last.epoch) == 1
 
     def _check_first(self, line: MetricLine) -> None:
-        if line.is_within_an_epoch(self._epochs):
-            raise ResultError(
-                f"metric: {self._metric} must be on one line an epoch, but {line} is from within one; "
-                "print it after each epoch, and give a batch's another name"
-            )
-        if line.epoch not in (None, 0, 1) and self._epochs > 1:
+        if (line.epoch or 0) > 1 and self._epochs > 1:
             raise ResultError(
                 f"metric: the first result is for epoch {line.epoch:g}, on the line {line}; "
                 "start each trial afresh, and print a result for every epoch"
@@ -178,6 +192,8 @@ class LineReader:
         last, lone = self._results[-1], len(self._results) == 1
         is_ahead = line.epoch is not None and last.epoch is not None and line.epoch > last.epoch
         may_repeat = not is_ahead and (self._numbered or line.epoch is None)
+        # Lines that differ only in a counter are batches, even if their values agree.
+        may_repeat &= line.text == last.text or words(line.text) != words(last.text) or line.epoch != last.epoch
         if may_repeat and any(_same(line.value, result.value) for result in reversed(self._results)):
             return
         if is_ahead or (self._numbered and line.epoch is not None and line.label == last.label):
@@ -211,6 +227,8 @@ class LineReader:
                 missed = (count < 2 and not line.setting) or line.label == self._results[0].label
             if missed and line.loose:
                 raise ResultError(f"metric: {line.problem}")
+            if not line.loose and line.label == self._results[-1].label:  # perhaps under a heading that was not seen
+                raise self._one_too_many(line)
 
     def _last_resort(self) -> dict[str, float] | None:
         others = readable(self._others)
@@ -219,7 +237,9 @@ class LineReader:
         if self._named and not others:
             name = self._metric or next(iter(self._others))
             raise ResultError(f"metric: {cannot_read(name, self._named)}")
-        self._others, self._other_count, self._named = {}, 0, ""
+        if self._unread and not others:
+            raise ResultError(f"metric: {self._unread}")
+        self._others, self._other_count, self._named, self._unread = {}, 0, "", ""
         return others or None
 
 

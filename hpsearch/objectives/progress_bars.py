@@ -2,9 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from typing import IO
-
-from hpsearch.objectives.metric_line import words
+from typing import IO, NamedTuple
 
 _LONGEST_LINE = 2**20
 
@@ -20,18 +18,29 @@ _KERAS = re.compile(
 )
 
 
-def bars_and_lines(output: IO[str]) -> Iterator[tuple[str, list[str], str]]:
-    """For each piece of `output`: that piece as printed, the frames of bars in it, and the line that it leaves."""
+class Piece(NamedTuple):
+    printed: str
+    frames: list[str]  # of bars
+    line: str  # what it leaves on a terminal, without a library's bar
+    covered: list[str]  # the frames of a hand-made bar, of which the line may be the last
+
+
+def bars_and_lines(output: IO[str]) -> Iterator[Piece]:
     unfinished, after_rich = "", False
     while printed := output.readline(_LONGEST_LINE):
         *frames, last = _REDRAW.split(_STYLE.sub("", unfinished + printed.rstrip("\r\n")))
         if len(printed) == _LONGEST_LINE and not printed.endswith("\n"):
             unfinished = "\r".join([*frames[-1:], last])[-_LONGEST_LINE:] + "\r" * printed.endswith("\r")
-            yield printed, frames, ""
+            yield Piece(printed, frames, "", [])
         else:
             after_rich = bool(_RICH.search(last)) or (after_rich and last.startswith(_WRAPPED))
             unfinished, end = "", len(last) if after_rich else _end_of_bar(last, frames)
-            yield printed, [*frames, last[:end]], last[end:]
+            covered = [] if end or _KERAS.match(last) else list(filter(_is_hand_made, frames))
+            yield Piece(printed, [*frames, last[:end]], last[end:], covered)
+
+
+def _is_hand_made(frame: str) -> bool:
+    return not (_TQDM.match(frame) or _RICH.search(frame) or frame.startswith(_WRAPPED))
 
 
 def _end_of_bar(last: str, frames: list[str]) -> int:
@@ -40,7 +49,5 @@ def _end_of_bar(last: str, frames: list[str]) -> int:
         # Only Keras promises that a bar's closing frame holds the whole epoch's figures.
         closing = bar["step"] == bar["steps"] and not bar["eta"] and bar.end() == len(last)
         return 0 if closing else bar.end()
-    if bar := _TQDM.match(last):
-        return bar.end()
-    wording = words(last) if frames else None
-    return len(last) if any(words(frame) == wording for frame in frames if frame.strip()) else 0
+    # An ordinary line may end in `[00:12, 250 img/s]` too.
+    return bar.end() if (frames or "%|" in last) and (bar := _TQDM.match(last)) else 0

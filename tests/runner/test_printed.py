@@ -100,13 +100,29 @@ def test_any_other_value_is_refused_with_its_line(read, printed, written):
         (three("INFO:root:Epoch #/3\n-----\nloss: $\nEpoch #: saved\n"), "loss"),
         (three("epoch # loss=$\n" * 2), "loss"),  # two handlers for one log
         (three("step #00/300 loss=$\n"), "loss"),
+        (three("step #99/300 loss=$\n", first=0), "loss"),
+        (three("Epoch # loss=$ accuracy 0.9 [9000/10000]\n"), "loss"),
+        (three("Epoch # [937/938] loss=$\n"), "loss"),
+        (three("[1/5] Epoch # loss=$\n"), "loss"),
+        (three("epoch # lr 0.1 batch 64 loss=$\n"), "loss"),
+        (three("epoch # loss=$ [00:12, 250 img/s]\n"), "loss"),
+        (three("loss=$ epoch: 12.5 s\n"), "loss"),
+        ("{'loss': 3, 'epoch': 0.99}\n{'loss': 2, 'epoch': 1.98}\n{'loss': 1, 'epoch': 2.97}\n", "loss"),
+        ("Epoch 1: saving checkpoint\n" + three("loss=$\n"), "loss"),
+        ("Epoch 0\nloss=3\nEpoch 1\nEpoch 00002: reducing learning rate\nloss=2\nEpoch 2 (last)\nloss=1\n", "loss"),
+        (three('{"best": {"epoch": 1}, "epoch": #, "loss": $}\n'), "loss"),
+        (three("INFO {'args': {'epoch': 3}, 'loss': $}\n"), "loss"),
+        (three("50%\n1/2\ntensor([1., 2.])\n$\n"), None),
+        (three("\r50%\r100%\r$\n"), None),
         (three("loss=$ time/epoch: 1.5\nEpoch # is done\n"), "loss"),
         (three("epoch # loss=$\nnew best loss: $\n") + "test loss: 9\n", "loss"),
         (three("iter 10: loss 9\nepoch # loss=$\n"), "loss"),
         ("Namespace(loss='mse', epoch=3)\nepoch: 3\nloss: mse\n" + three("loss=$\n"), "loss"),
         ("train.py:9: UserWarning: slow\n  loss = 0.5 * error\n" + three("  loss=$\n"), "loss"),
         (three("train loss: 9\nval loss: $\n"), "val loss"),
-        (three("\rbatch 1 loss=9\rbatch 2 loss=8\repoch # loss=$\n"), "loss"),
+        (three("\rbatch 1/2\rbatch 2/2\repoch # loss=$\n"), "loss"),
+        (three("\rEpoch # step 1/2 loss=9\rEpoch # step 2/2 loss=8 val_loss=$\n"), "val_loss"),
+        (three("\rEpoch # ━━━━━ 4/4 loss: 9\r\x1b[2Kepoch # loss=$\n"), "loss"),  # Rich
         (three("loss=9\rloss=8\r\nepoch # loss=$\n"), "loss"),
         (three("loss=9\b\b\b\b\b\bloss=8\nepoch # loss=$\n"), "loss"),
         (three("\r  \r$\n"), None),
@@ -143,6 +159,9 @@ def test_each_epochs_line_is_found_among_the_others(read, printed, metric):
         ('{"loss": 3}\n{"loss": null}\n{"loss": 1}\n', "cannot read loss"),
         ("epoch  loss\n1  3\n", "cannot read loss on the line 'epoch  loss'"),
         (three("\repoch # loss=9\repoch # loss=$\n"), "progress bar"),
+        (three("\rEpoch # step 1/2 loss=9\rEpoch # step 2/2 loss=8 val_loss=$\n"), "progress bar"),
+        (three("\rTraining 1/2 loss=9 eta 3s\r   \rDone 2/2 loss=8\n"), "progress bar"),
+        ("Epoch 1\nloss=3\nEpoch 2\nloss=2\nEpoch 3, fine-tuning\nloss=1\n", "one line an epoch"),
         ("initial loss=9\n" + three("\rloss=8\rloss=$\n"), "progress bar"),
         ("Epoch 1/1 ━━━━━ 4/4 0:00:00 • 0:00:00 52it/s acc: 1\n" + " " * 45 + "loss: 3\n", "progress bar"),  # Lightning
     ],
@@ -155,19 +174,31 @@ def test_output_that_could_be_read_in_two_ways_is_refused(read, printed, message
 @pytest.mark.parametrize(
     "line",
     [
-        "epoch 1 batch 0 loss=9",
-        "Epoch [1/3], Step [100/600], loss: 9",
-        "Train Epoch: 1 [640/60000 (1%)]\tloss: 9",
-        "{'loss': 9, 'epoch': 0.02}",
-        "loss: 45/50",
+        "epoch {epoch} batch {batch} loss={loss}",
+        "Epoch [{epoch}/3], Step [{batch}00/200], loss: {loss}",
+        "step {step}/6 loss={loss}",
+        "{{'loss': {loss}, 'epoch': {half}}}",
+        "{{'loss': {loss}, 'epoch': {most}}}",
     ],
 )
-def test_a_trial_that_is_stopped_after_one_result_is_not_scored_by_a_wrong_one(line):
+def test_a_line_for_each_batch_never_makes_a_whole_training(read, line):
+    lines = [
+        line.format(epoch=1 + n // 2, batch=1 + n % 2, step=1 + n, loss=9 - n, half=(1 + n) / 2, most=(1 + n) * 0.75)
+        for n in range(6)
+    ]
+    with pytest.raises(ResultError, match=r"one line an epoch|more than the 3 results"):
+        read("\n".join(lines))
+
+
+def test_a_trial_that_is_stopped_after_one_result_is_not_scored_by_a_wrong_one():
     with pytest.raises(ResultError):
-        first_result(["echo", line])
+        first_result(["echo", "loss: 45/50"])
 
 
-@pytest.mark.parametrize("printed", ["0,5", "45/50", "1 0.5", "loss: 0,5", "a=1 a=2", '{"train": 1}\n{"val": 2}'])
+@pytest.mark.parametrize(
+    "printed",
+    ["0,5", "3\n0,5", "45/50", "1 0.5", "loss: 0,5", "a=1 a=2", "a: 0.9\nTime: 12.3s", '{"train": 1}\n{"val": 2}'],
+)
 def test_without_a_metrics_name_the_one_number_must_be_plain(read, printed):
     with pytest.raises(ResultError, match=r"cannot read|which one"):
         read(printed, metric=None)
