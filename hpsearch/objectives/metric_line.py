@@ -34,7 +34,7 @@ _EPOCH = re.compile(
 )
 _HEADING = re.compile(
     r"(?:^\W*|[:|\]] *|- |\d:\d\d\S* +|\b(?:info|starting|training) +)epoch[ :#\[]{1,4}(\d+)(?!\w|\.\d)"
-    r"(?: of |\([^()]*\)|[\W\d_])*$",  # more words make it a remark, such as `Epoch 1: saving checkpoint`
+    r"(?: of |[\W\d_])*",
     re.I,
 )
 
@@ -118,9 +118,9 @@ def json_object(text: str) -> dict[str, Any]:
     return {}
 
 
-def heading(text: str) -> int | None:
-    """The epoch that a line such as `Epoch 3/20` announces."""
-    return int(match[1]) if (match := _HEADING.search(text)) else None
+def heading(text: str) -> tuple[int, bool] | None:
+    """The epoch that a line such as `Epoch 3/20` names, and whether words follow, as in `Epoch 3: saving`."""
+    return (int(match[1]), match.end() < len(text)) if (match := _HEADING.search(text)) else None
 
 
 def words(text: str) -> list[str]:

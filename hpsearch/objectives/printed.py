@@ -38,6 +38,7 @@ class LineReader:
         self._closing: dict[str, MetricLine] = {}  # by label: lines such as `best loss: 0.1`, if no result follows
         self._loose: dict[str, tuple[MetricLine, int]] = {}  # by label, with the number of results before it
         self._heading: int | None = None
+        self._remark: int | None = None  # the epoch of the latest line such as `Epoch 3: saving`
         self._bar, self._bar_is_late = "", False  # the latest that shows the metric; whether a result came before any
         self._named = ""  # the latest line that has the metric's name in it; or any number's, if there is no metric
         self._unread = ""  # without a metric: the problem with the latest line such as `45/50`
@@ -115,11 +116,19 @@ class LineReader:
         line = self._line(text)
         if line and not line.loose:
             if line.epoch is None:
-                line = replace(line, epoch=self._heading)
+                line = replace(line, epoch=self._announced(line))
             self._heading = None
         elif not line or line.setting:
             self._see_other(text)
         return line
+
+    def _announced(self, line: MetricLine) -> int | None:
+        """A remark serves as a heading only where it continues a series."""
+        if self._heading is None and self._results:
+            last = self._results[-1]
+            if last.epoch is not None and (self._remark, line.label) == (last.epoch + 1, last.label):
+                return self._remark
+        return self._heading
 
     def _see_other(self, text: str) -> None:
         if not self._results:
@@ -127,14 +136,18 @@ class LineReader:
             self._other_count += len(numbers)
             if self._metric in words(text) or (numbers and not self._metric):
                 self._named = text
-        if (epoch := heading(text)) is None:
+        if not (named := heading(text)):
+            return
+        epoch, is_remark = named
+        if is_remark:
+            self._remark = epoch
             return
         if not self._results:
             announces = epoch == 1 or epoch != self._epochs  # unlike the setting `epoch: 20`
         elif self._numbered:
             announces = epoch != self._results[-1].epoch  # as in `Finished: epoch 5`
         else:
-            announces = len(words(text)) == 1  # unlike `Saved: epoch 1`
+            announces = len(words(text)) == 1 and self._remark is None  # which may have headed the first result
         if announces:
             self._heading = epoch
 
@@ -227,8 +240,6 @@ class LineReader:
                 missed = (count < 2 and not line.setting) or line.label == self._results[0].label
             if missed and line.loose:
                 raise ResultError(f"metric: {line.problem}")
-            if not line.loose and line.label == self._results[-1].label:  # perhaps under a heading that was not seen
-                raise self._one_too_many(line)
 
     def _last_resort(self) -> dict[str, float] | None:
         others = readable(self._others)

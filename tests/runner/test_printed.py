@@ -110,6 +110,8 @@ def test_any_other_value_is_refused_with_its_line(read, printed, written):
         ("{'loss': 3, 'epoch': 0.99}\n{'loss': 2, 'epoch': 1.98}\n{'loss': 1, 'epoch': 2.97}\n", "loss"),
         ("Epoch 1: saving checkpoint\n" + three("loss=$\n"), "loss"),
         ("Epoch 0\nloss=3\nEpoch 1\nEpoch 00002: reducing learning rate\nloss=2\nEpoch 2 (last)\nloss=1\n", "loss"),
+        ("Epoch 0: warm-up\nloss=3\nEpoch 1\nloss=2\nEpoch 2\nloss=1\n", "loss"),
+        (three("Epoch #\nloss=$\n", first=0) + "Epoch 00003: early stopping\ntest loss=9\n", "loss"),
         (three('{"best": {"epoch": 1}, "epoch": #, "loss": $}\n'), "loss"),
         (three("INFO {'args': {'epoch': 3}, 'loss': $}\n"), "loss"),
         (three("50%\n1/2\ntensor([1., 2.])\n$\n"), None),
@@ -161,7 +163,6 @@ def test_each_epochs_line_is_found_among_the_others(read, printed, metric):
         (three("\repoch # loss=9\repoch # loss=$\n"), "progress bar"),
         (three("\rEpoch # step 1/2 loss=9\rEpoch # step 2/2 loss=8 val_loss=$\n"), "progress bar"),
         (three("\rTraining 1/2 loss=9 eta 3s\r   \rDone 2/2 loss=8\n"), "progress bar"),
-        ("Epoch 1\nloss=3\nEpoch 2\nloss=2\nEpoch 3, fine-tuning\nloss=1\n", "one line an epoch"),
         ("initial loss=9\n" + three("\rloss=8\rloss=$\n"), "progress bar"),
         ("Epoch 1/1 ━━━━━ 4/4 0:00:00 • 0:00:00 52it/s acc: 1\n" + " " * 45 + "loss: 3\n", "progress bar"),  # Lightning
     ],
