@@ -5,6 +5,7 @@
 
 The tolerances were chosen on the even-numbered images of each set. `rates` makes copies of the odd-numbered ones, and
 looks for each kind among the whole set. The sets are taken to hold no copies, so every join in them counts as false.
+`scaling` makes each half of a set a class.
 """
 
 import io
@@ -77,11 +78,12 @@ def signature_of_copy(source: Source, edit: Callable[[Image.Image], Image.Image]
 
 
 def rates(path: Path, scratch: Path) -> dict[str, str]:
-    sources = [item.source for item in list_images(path).items]
+    items = list_images(path).items
+    sources, labels = [item.source for item in items], np.array([item.label for item in items])
     originals = np.stack([decode(source, SIDE).signature for source in sources])
     rows = np.arange(1, len(sources), 2)
     rows = rows[np.linspace(0, len(rows) - 1, min(COPIES, len(rows))).astype(int)]
-    sizes = np.unique(find_copies(originals).groups, return_counts=True)[1]
+    sizes = np.unique(find_copies(originals, labels).groups, return_counts=True)[1]
     column = {
         "images": f"{len(sources):,}",
         "of them joined to another": f"{sizes[sizes > 1].sum():,}",
@@ -90,7 +92,7 @@ def rates(path: Path, scratch: Path) -> dict[str, str]:
     }
     for name, edit in EDITS.items():
         copies = [signature_of_copy(sources[row], edit, scratch / "copy") for row in rows]
-        groups = find_copies(np.vstack([originals, *copies])).groups
+        groups = find_copies(np.vstack([originals, *copies]), np.concatenate([labels, labels[rows]])).groups
         column[name] = f"{np.mean(groups[rows] == groups[len(sources) :]):.1%}"
     return column
 
@@ -102,8 +104,8 @@ def awkward_sets(count: int) -> Iterator[tuple[str, Iterator[np.ndarray]]]:
     def scene() -> np.ndarray:
         return np.asarray(resized(Image.fromarray(random.integers(0, 256, (8, 8), np.uint8)), 4))
 
-    def noisy(pixels: np.ndarray) -> np.ndarray:
-        return pixels + random.normal(0, 2, pixels.shape)
+    def noisy(pixels: np.ndarray, strength: float = 2) -> np.ndarray:
+        return pixels + random.normal(0, strength, pixels.shape)
 
     def blends() -> Iterator[np.ndarray]:
         for chosen in random.integers(len(clothes), size=(count, 2)):
@@ -118,7 +120,8 @@ def awkward_sets(count: int) -> Iterator[tuple[str, Iterator[np.ndarray]]]:
     one = scene()
     yield "different pictures", (scene() for _ in range(count))
     yield "four copies of each", (noisy(pixels) for _ in range(count // 4) for pixels in [scene()] * 4)
-    yield "copies of one picture", (noisy(one) for _ in range(count))
+    yield "copies of one picture", (noisy(one, random.uniform(0.5, 3)) for _ in range(count))
+    yield "one scene under fresh noise", (noisy(one) for _ in range(count))
     yield "blank, with noise", (noisy(np.full((SIDE, SIDE), 128)) for _ in range(count))
     yield "look-alikes: blends of two trousers", blends()
     yield "one chain: a slow film", film()
@@ -131,7 +134,7 @@ def scaling() -> None:
             sketches = (Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).resize((SIDE, SIDE)) for pixels in images)
             signatures = np.stack([signature(sketch) for sketch in sketches])
             start = time.process_time()
-            sizes = np.unique(find_copies(signatures).groups, return_counts=True)[1]
+            sizes = np.unique(find_copies(signatures, 2 * np.arange(count) // count).groups, return_counts=True)[1]
             seconds = time.process_time() - start
             print(f"| {name} | {count:,} | {seconds:.1f} | {len(sizes):,} | {sizes.max():,} |", flush=True)
 

@@ -10,13 +10,14 @@ import numpy as np
 from hpsearch.errors import InputError
 from hpsearch.vision.columns import Column, read_splits, split_columns
 from hpsearch.vision.listing import Item, Listing, class_name
-from hpsearch.vision.split_names import split_named
+from hpsearch.vision.split_names import only_split_named, split_named
 
 MAX_ARRAY_BYTES = 16 * 2**30
 _ROLES = {
     **dict.fromkeys(("x", "image", "images", "data"), "images"),
     **dict.fromkeys(("y", "label", "labels", "target", "targets"), "labels"),
 }
+_ROW_WORDS = "idxs?|ind(ices|exes|ex|s)?|ids|mask|rows"
 _CLASS_KEYS = ("classes", "class_names", "label_names", "target_names")
 
 
@@ -36,8 +37,10 @@ def list_arrays(path: Path) -> Listing:
         given = _splits(path, others, len(labels)) if len(pairs) == 1 else None
         listing.items += map(Item, images, names, labels, given or [split] * len(labels))
     splits = {item.split for item in listing.items}
-    for key in others:
-        if (named := split_named(key)) and named not in splits:
+    for key, array in others.items():
+        # Images, or their numbers; not a setting, nor a column of flags, which has been read.
+        is_rows = array.ndim > 0 and not (array.shape == (len(listing.items),) and only_split_named(key))
+        if is_rows and (named := only_split_named(re.sub(_ROW_WORDS, "", key.lower()))) and named not in splits:
             raise InputError(f"{path}: {key} looks like a split; give its images as x_{named} and y_{named}")
     return listing
 

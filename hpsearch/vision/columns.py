@@ -7,10 +7,14 @@ from decimal import Decimal
 
 from hpsearch.errors import InputError, unknown
 from hpsearch.vision.listing import SPLITS, class_name, some_of, whole_numbers
-from hpsearch.vision.split_names import only_split_named, split_named
+from hpsearch.vision.split_names import only_split_named, split_named, splits_named
 
 LABEL_HEADS = ("label", "labels", "class", "classname", "labelname", "category", "target")
 _SPLIT_HEADS = ("split", "set", "subset", "dataset", "partition")
+_LIKELY_SPLIT_HEAD = re.compile("phase|stage|usage|use|mode|fold|purpose|.*(split|subset|partition).*|(data|image)?set")
+_ROW_NUMBER_HEADS = ("", "id", "index", "unnamed", "row")
+_REMARK_HEAD = re.compile("(note|comment|remark)s?")
+_UNMARKED_SHARE = 0.05  # of the rows, with one-hot labels
 _FLAG_WORDS = {"true": 1, "yes": 1, "false": 0, "no": 0, "": 0}
 _NUMBER = re.compile(r"[-+]?\d+(\.\d+)?([eE][-+]\d{1,3})?")
 
@@ -52,6 +56,7 @@ def labels_and_splits(table: object, columns: list[Column], place: Place) -> tup
         labels = [classes[row.index(True)].heading if any(row) else "" for row in marks]
     elif len(candidates) == 1 and not classes:
         labels = list(candidates[0].cells)
+        splits = [column for column in splits if column not in candidates]
     else:
         raise InputError(
             f"{table}: cannot tell which column holds the labels; give one column the heading `label`, "
@@ -62,13 +67,16 @@ def labels_and_splits(table: object, columns: list[Column], place: Place) -> tup
 
 
 def split_columns(columns: list[Column]) -> list[Column]:
-    """Those whose content is a split; failing that, those whose heading says so, which will be refused."""
-    return [column for column in columns if _is_split(column)] or list(filter(_headed_split, columns))
+    """The one headed `split`, or else those that hold a split; failing that, one that should, and will be refused."""
+    headed = [column for word in _SPLIT_HEADS for column in columns if head(column.heading) == word]
+    for column in headed:
+        if head(column.heading) == "split" or (column.values and all(map(split_named, column.values))):
+            return [column]
+    return list(filter(_is_split, columns)) or headed[:1]
 
 
 def read_splits(columns: list[Column], rows: Sequence[int], place: Place) -> list[str] | None:
     """The split of each of the rows, if there is a column to give it."""
-    columns = list(filter(_headed_split, columns)) or columns
     if not columns:
         return None
     # Flags leave some rows open: those that are not for testing are for training, and the reverse.
@@ -86,10 +94,6 @@ def _flag(cell: str) -> float | None:
     return float(number) if _NUMBER.fullmatch(number) else _FLAG_WORDS.get(cell.lower())
 
 
-def _headed_split(column: Column) -> bool:
-    return head(column.heading) in _SPLIT_HEADS
-
-
 def _flagged_split(column: Column) -> str | None:
     """The split of a column such as `is_test`. If most rows are `valid`, the word has its everyday meaning."""
     if not column.is_flags or (head(column.heading).endswith("valid") and 2 * sum(column.flags) > len(column.cells)):
@@ -98,21 +102,25 @@ def _flagged_split(column: Column) -> str | None:
 
 
 def _is_split(column: Column) -> bool:
-    """Also with a few unknown values, which are then refused. `train` among vehicles, or `valid`, proves nothing."""
-    values = column.values
-    if len(named := set(map(split_named, values))) > 1 and None not in named:
-        return True
-    plain = {value for value in values if only_split_named(value)}
-    if any(split_named(value) != "train" and value.lower() != "valid" for value in plain) or len(plain) > 1:
-        return len(values) <= 5 or 2 * sum(cell in plain for cell in column.cells) > len(column.cells)
-    return bool(_flagged_split(column) or (plain and plain == values and "" in column.cells))
+    """Also with some unknown values, which are then refused. Words such as `test` and `dev` have other uses too."""
+    values, splits = column.values, set(map(split_named, column.values))
+    plain = set(map(only_split_named, values)) - {None}
+    likely = _LIKELY_SPLIT_HEAD.fullmatch(head(column.heading))
+    if None in splits:
+        if {"train"} < plain:
+            return bool(likely) or 2 * sum(bool(only_split_named(cell)) for cell in column.cells) > len(column.cells)
+        return bool(_flagged_split(column) or (likely and "test" in plain))
+    if len(splits) > 1:  # but not ids such as `train_7` and `test_8`
+        marks_training = "train" in splits or "" in column.cells
+        return bool(likely or marks_training) and not all(re.search(r"\d", value) for value in values)
+    return bool(plain and "" in column.cells and (likely or not column.heading))
 
 
 def _read_split(column: Column, rows: Sequence[int], place: Place) -> list[str]:
     if flagged := _flagged_split(column):
         flags = column.flags
         return [flagged if flags[row] else "" for row in rows]
-    named = {value: split_named(value) or "" for value in column.values}
+    named = splits_named(column.values)
     if "train" not in named.values():
         named[""] = "train"  # only the held-out rows are marked
     for row in rows:
@@ -135,21 +143,32 @@ def _one_hot_columns(columns: list[Column], place: Place) -> list[Column]:
         if sum(marks) > 1:
             both = some_of([column.heading for column, mark in zip(classes, marks, strict=True) if mark], 3)
             raise InputError(f"{place(row)}: has several labels ({both}); mark one, or head one column `label`")
-    return classes
+    # Flags such as `sick` and `blurry` may happen not to overlap, but they leave many rows unmarked.
+    rows = len(classes[0].cells)
+    return classes if rows - sum(sum(column.flags) for column in classes) <= max(1, _UNMARKED_SHARE * rows) else []
 
 
 def _could_be_labels(columns: list[Column], taken: list[Column]) -> list[Column]:
-    """Not row numbers, constants or scattered remarks; and of a class's number and its name, the name."""
+    """Not row numbers, constants or remarks; and of a class's number and its name, the name."""
     filled = [column for column in columns if column.values]
     if len(filled) == 1 and not all(map(split_named, filled[0].values)):
         return filled
     left = [column for column in filled if column not in taken]
     if len(left) == 1 and not any(column.is_flags and not _flagged_split(column) for column in taken):
         return left
-    left = [column for column in left if 1 < len(column.values) < len(column.cells) < 2 * sum(map(bool, column.cells))]
+    left = [column for column in left if len(set(column.cells)) > 1 and not _is_row_numbers(column, columns)]
+    left = [column for column in left if not _REMARK_HEAD.fullmatch(head(column.heading))]
     names = [column for column in left if not all(map(_NUMBER.fullmatch, column.values))]
     combinations = set(zip(*(column.cells for column in left), strict=True))
     return names if names and all(len(set(column.cells)) == len(combinations) for column in left) else left
+
+
+def _is_row_numbers(column: Column, columns: list[Column]) -> bool:
+    """They count from 0 or 1, unless the header says what they are."""
+    if not all(cell.isdecimal() for cell in column.cells) or len(column.values) < len(column.cells):
+        return False
+    headed = head(column.heading) in _ROW_NUMBER_HEADS and any(other.heading for other in columns)
+    return headed or any(column.values == set(map(str, range(first, first + len(column.cells)))) for first in (0, 1))
 
 
 def _class_names(labels: list[str], place: Place) -> list[str]:

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -11,8 +12,10 @@ from hpsearch.vision.signatures import LENGTH, differences, outlines
 TREES, LEAF_SIZE, NEIGHBOURS = 6, 1024, 3
 FARTHEST = 2 * LENGTH**2 // 5  # the squared distance between outlines, beyond which a pair is not worth comparing
 MAX_ROUNDS = 8
-LARGE_SHARE, MIN_CROWD, MIN_CHAIN, MAX_CHAIN = 0.05, 5, 12, 100  # a large group: its share of all, and bounds on that
+CHAIN_SHARE, MIN_CHAIN, MAX_CHAIN = 0.05, 12, 100  # the longest chain: its share of all, and bounds on that
+CROWD_SHARE, MIN_CROWD = 0.15, 5  # of a class; and in pictures
 CLOSE = 0.4  # of the difference that near-copies may have; most real copies are well within it
+TIGHT = 0.6  # of that difference, within a crowd
 SAMPLED, EQUALLY_FAR = 24, 0.9  # pictures of a class; the ratio of the quartiles of their distances
 
 
@@ -20,35 +23,37 @@ SAMPLED, EQUALLY_FAR = 24, 0.9  # pictures of a class; the ratio of the quartile
 class Copies:
     pictures: np.ndarray  # a number for each image, the same for identical ones
     groups: np.ndarray  # a number for each image, the same for near-copies
-    cuts: np.ndarray  # [n, 2]: near-copies in different groups, where a chain or a crowd was broken up
+    cuts: np.ndarray  # [n, 2]: near-copies in different groups, where a chain was broken up
+    look_alikes: np.ndarray  # [n, 2]: images in different groups, which outside a crowd would be near-copies
 
 
-def find_copies(signatures: np.ndarray, labels: np.ndarray | None = None) -> Copies:
+def find_copies(signatures: np.ndarray, labels: np.ndarray) -> Copies:
     """The groups depend on the set of labelled pictures alone, not on their order or how often each comes."""
     hashes = np.array([hashlib.sha256(row).digest()[:16] for row in signatures], "S16")
     _, firsts, pictures = np.unique(hashes, return_index=True, return_inverse=True)
     shapes = outlines(signatures)[firsts]
-    large = int(np.clip(LARGE_SHARE * len(firsts), MIN_CROWD, MAX_CHAIN))
+    longest = int(np.clip(CHAIN_SHARE * len(firsts), MIN_CHAIN, MAX_CHAIN))
+    classes = [np.unique(pictures[rows]) for rows in _by_label(labels)]
     tolerances = np.ones(len(firsts))
-    for rows in [] if labels is None else _by_label(labels):
-        members = np.unique(pictures[rows])
+    for members in classes:
         tolerances[members] = np.minimum(tolerances[members], _tolerance(signatures[firsts[members[:SAMPLED]]]))
 
-    def measure(pairs: np.ndarray) -> np.ndarray:
-        return (differences(signatures, firsts[pairs]) / tolerances[pairs].min(axis=1)).round(3)
+    def measure(pairs: np.ndarray, edited: bool = True) -> np.ndarray:
+        allowed = np.minimum(tolerances[pairs].min(axis=1), 1 if edited else TIGHT)
+        return (differences(signatures, firsts[pairs], edited) / allowed).round(3)
 
-    groups, links = _group(shapes, np.flatnonzero(shapes.any(axis=1)), measure, max(large, MIN_CHAIN))
-    # One pattern under fresh noise, say, makes a large group in which hardly any are close. Those are look-alikes.
-    for centre in np.flatnonzero(np.bincount(groups) > large):
-        members = np.flatnonzero(groups == centre)
-        others = members[members != centre][:MAX_CHAIN]
-        if np.quantile(measure(_from(centre, others)), 0.25, method="lower") > CLOSE:
-            strict, _ = _group(shapes, members, lambda pairs: measure(pairs) / CLOSE, max(large, MIN_CHAIN))
-            groups[members] = strict[members]
-    return Copies(pictures, groups[pictures], firsts[links[groups[links[:, 0]] != groups[links[:, 1]]]])
+    def apart(pairs: np.ndarray) -> np.ndarray:
+        return firsts[pairs[groups[pairs[:, 0]] != groups[pairs[:, 1]]]]
+
+    groups, links = _group(shapes, np.flatnonzero(shapes.any(axis=1)), measure, longest)
+    crowded = _crowded(links, classes, len(firsts))
+    tight_groups, tight_links = _group(shapes, np.flatnonzero(crowded), partial(measure, edited=False), longest)
+    groups[crowded] = tight_groups[crowded]
+    in_crowd = crowded[links[:, 0]]
+    return Copies(pictures, groups[pictures], apart(np.vstack([links[~in_crowd], tight_links])), apart(links[in_crowd]))
 
 
-def copies_among(known: np.ndarray, new: np.ndarray, labels: np.ndarray | None = None) -> np.ndarray:
+def copies_among(known: np.ndarray, new: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """For each new signature, whether it is a near-copy of a known one. `labels` are of the known, then the new."""
     copies = find_copies(np.concatenate([known, new]), labels)
     pictures, groups = copies.pictures, copies.groups
@@ -60,6 +65,22 @@ def copies_among(known: np.ndarray, new: np.ndarray, labels: np.ndarray | None =
 def _by_label(labels: np.ndarray) -> list[np.ndarray]:
     order = np.argsort(labels, kind="stable")
     return np.split(order, np.unique(labels[order], return_index=True)[1][1:])
+
+
+def _crowded(links: np.ndarray, classes: list[np.ndarray], count: int) -> np.ndarray:
+    """For each picture, whether the links connect it to a large part of some class.
+
+    Among drawn shapes, or photographs of one part on a production line, framing and light are what tells images apart.
+    """
+    components = np.arange(count)
+    for connected in _join(links):
+        components[connected] = connected[0]
+    crowds = []
+    for members in classes:
+        found, sizes = np.unique(components[members], return_counts=True)
+        large = np.clip(len(members) / 2, MIN_CROWD, max(MIN_CHAIN, CROWD_SHARE * len(members)))
+        crowds.append(found[sizes > large])
+    return np.isin(components, np.concatenate(crowds))
 
 
 def _tolerance(sample: np.ndarray) -> float:

@@ -22,7 +22,7 @@ from hpsearch.vision.tables import list_table
 
 SAMPLE = Path(__file__).with_name("sample") / "fashion-mnist.npz"
 CPU_SIZE, GPU_SIZE, MAX_SIZE = 32, 128, 2048
-CACHE_FORMAT = 2  # raise it when decoding or splitting changes
+CACHE_FORMAT = 3  # raise it when decoding or splitting changes
 
 
 @dataclass(frozen=True)

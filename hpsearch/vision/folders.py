@@ -4,12 +4,12 @@ import os
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from hpsearch.errors import InputError
 from hpsearch.vision.decoding import SUFFIXES
 from hpsearch.vision.listing import SPLITS, Item, Listing, class_name, some_of
-from hpsearch.vision.split_names import only_split_named, split_named, splits_in_paths
+from hpsearch.vision.split_names import has_usual_word, only_split_named, split_named, splits_in_paths, splits_named
 
 _SYSTEM_NAMES = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "Thumbs.db", "desktop.ini"}
 
@@ -17,9 +17,9 @@ _SYSTEM_NAMES = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "Thumbs.db", "desktop.ini
 def list_folder(root: Path, classes: Collection[str] = ()) -> Listing:
     """A lone folder around the classes is passed through, unless it is one of the known `classes`."""
     listing, loose, other, empty = Listing(), [], [], []
-    for split, parent in _split_folders(root, classes, listing).items():
+    parents = _split_folders(root, classes, listing)
+    for split, parent in parents.items():
         prefix = "".join(f"{name}/" for name in parent.relative_to(root).parts)
-        start = len(listing.items)
         loose += [prefix + entry.name for entry in _visible(parent) if is_image_name(entry.name) and entry.is_file()]
         for folder in _folders(parent):
             label, before = class_name(folder.name), len(listing.items)
@@ -30,11 +30,14 @@ def list_folder(root: Path, classes: Collection[str] = ()) -> Listing:
                     other.append(name)
             if len(listing.items) == before:
                 empty.append(prefix + folder.name)
-        if split == "train":
-            listing.items[start:] = _split_below_classes(root, listing.items[start:], prefix)
+        if list(parents) == ["train"]:
+            listing.items = _split_below_classes(root, listing.items, prefix)
     if not listing.items:
         found = "its images are not in class folders" if loose else "no images found"
         raise InputError(f"{root}: {found}; expected one folder of images for each class, or a CSV or .npz file")
+    if unread := _unread_splits(listing.items):
+        what = "Folders that are named like splits, but are read as part of their class's training images"
+        listing.notes.append(f"{what} ({len(unread):,}): {some_of(unread, 5)}")
     listing.leave_out("images that are in no class folder", loose)
     listing.leave_out("files that are not named as a supported image", other)
     listing.leave_out("folders without images", empty)
@@ -66,13 +69,14 @@ def _split_folders(root: Path, classes: Collection[str], listing: Listing) -> di
     root = _unwrapped(root, classes, through_splits=False)
     folders = _folders(root)
     inner = {folder: _unwrapped(folder, classes) for folder in folders if split_named(folder.name)}
-    if training := [parent for folder, parent in inner.items() if split_named(folder.name) == "train"]:
-        classes = {*classes, *(class_name(folder.name) for folder in _folders(training[0]))}
+    if training := [folder for folder in inner if split_named(folder.name) == "train"]:
+        parent = inner[max(training, key=lambda folder: has_usual_word(folder.name))]
+        classes = {*classes, *(class_name(folder.name) for folder in _folders(parent))}
         inner = {folder: _unwrapped(folder, classes) for folder in inner}
     # A folder of images called "train" is a class, as among vehicles. A split holds class folders.
-    named = [
-        (split, folder) for folder in inner if (split := split_named(folder.name)) and _holds_classes(inner[folder])
-    ]
+    meant = splits_named(folder.name for folder in inner if _holds_classes(inner[folder]))
+    usual = {split for name, split in meant.items() if has_usual_word(name)}  # `test/` wins over `holdout/`
+    named = [(split, root / name) for name, split in meant.items() if has_usual_word(name) or split not in usual]
     splits = dict(named)
     if not splits:
         _check_classes(root, folders, listing)
@@ -152,6 +156,13 @@ def _split_below_classes(root: Path, items: list[Item], prefix: str) -> list[Ite
             f"{some_of(rivals, 3)} below them; give the one folder that holds the splits, or a CSV of paths and labels"
         )
     return [replace(item, split=split) for item, split in zip(items, splits, strict=True)]
+
+
+def _unread_splits(items: list[Item]) -> list[str]:
+    """Such as `daisy/test/` with no `daisy/train/` beside it."""
+    folders = {(PurePosixPath(item.name).parent, item.label) for item in items if item.split == "train"}
+    held_out = [(folder, label) for folder, label in folders if only_split_named(folder.name) in SPLITS[1:]]
+    return sorted(f"{folder}/" for folder, label in held_out if class_name(folder.parent.name) == label)
 
 
 def _folders(parent: Path) -> list[Path]:

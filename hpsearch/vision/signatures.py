@@ -42,14 +42,24 @@ def outlines(signatures: np.ndarray) -> np.ndarray:
     return result
 
 
-def differences(signatures: np.ndarray, pairs: np.ndarray) -> np.ndarray:
-    """A number for each pair of rows, which is below 1 for near-copies."""
+def differences(signatures: np.ndarray, pairs: np.ndarray, edited: bool = True) -> np.ndarray:
+    """A number for each pair of rows, which is below 1 for near-copies.
+
+    Unless `edited`, a copy may only have been resized or recompressed, and not mirrored, cropped or brightened.
+    """
     result = np.empty(len(pairs))
     for start in range(0, len(pairs), _PAIRS_AT_ONCE):
         rows = slice(start, start + _PAIRS_AT_ONCE)
         first, second = signatures[pairs[rows].T]
-        result[rows] = _difference(first, second)
+        result[rows] = (_difference if edited else _unedited_difference)(first, second)
     return result
+
+
+def _unedited_difference(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    one, other = (_view(_grey(each), np.zeros((1, 5), np.float32)) for each in (first, second))
+    down, across, blur = _derivatives((one + other) / 2)
+    _, residuals = _least_squares(blur[:, None] / 2, other - one)
+    return np.where(_same_colours(_hues(first), _hues(second)), _worst_patch(residuals, down, across), np.inf)
 
 
 def _difference(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -70,15 +80,11 @@ def _misfit(dark: np.ndarray, light: np.ndarray) -> np.ndarray:
     for hopeless in 7, 3, 1.6, np.inf:  # most pairs are plainly different or the same, and need few steps
         one, other = _view(np.minimum(dark[rows], white[:, None, None]), poses), _view(light[rows], -poses)
         mean = (one + other) / 2
-        down, across = np.gradient(mean, SPACING, axis=(1, 2))
-        blur = np.gradient(down, SPACING, axis=1) + np.gradient(across, SPACING, axis=2)
+        down, across, blur = _derivatives(mean)
         tone = [np.ones_like(mean), mean - mean.mean((1, 2), keepdims=True)]
         terms = np.stack([*tone, down, down * GRID[:, None] / 16, across, across * GRID / 16, blur / 2], axis=1)
         weights, residuals = _least_squares(terms, other - one)
-        worst = np.sqrt((residuals**2).reshape(-1, 8, 2, 8, 2).sum(4).sum(2).max((1, 2)) / 4)
-        misfit = worst / np.minimum(
-            MAX_MISFIT, MAX_MISFIT_BY_SLOPE * np.maximum(_rms(np.hypot(down, across)), MIN_SLOPE)
-        )
+        misfit = _worst_patch(residuals, down, across)
         # With contrast g times the other's, the difference is 2 (g - 1) / (g + 1) times the mean.
         result[rows] = np.where(np.abs(weights[:, 1]) <= 2 * (MAX_GAIN - 1) / (MAX_GAIN + 1), misfit, np.inf)
 
@@ -90,6 +96,18 @@ def _misfit(dark: np.ndarray, light: np.ndarray) -> np.ndarray:
         if not len(rows):
             break
     return result
+
+
+def _derivatives(views: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """How the views change as they move down, move across, and are blurred."""
+    down, across = np.gradient(views, SPACING, axis=(1, 2))
+    return down, across, np.gradient(down, SPACING, axis=1) + np.gradient(across, SPACING, axis=2)
+
+
+def _worst_patch(residuals: np.ndarray, down: np.ndarray, across: np.ndarray) -> np.ndarray:
+    """As a share of what a patch may differ by."""
+    worst = np.sqrt((residuals**2).reshape(-1, 8, 2, 8, 2).sum(4).sum(2).max((1, 2)) / 4)
+    return worst / np.minimum(MAX_MISFIT, MAX_MISFIT_BY_SLOPE * np.maximum(_rms(np.hypot(down, across)), MIN_SLOPE))
 
 
 def _least_squares(terms: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

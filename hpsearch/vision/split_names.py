@@ -2,15 +2,20 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 from hpsearch.errors import InputError
 
-_SPELLINGS = {
-    **dict.fromkeys(("train", "training", "trn", "trainval"), "train"),
-    **dict.fromkeys(("val", "valid", "validation", "validate", "dev", "eval", "evaluation"), "val"),
-    **dict.fromkeys(("test", "testing", "tests", "tst", "holdout", "heldout"), "test"),
+_USUAL = {
+    **dict.fromkeys(("train", "training", "trainset"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "validate", "valset", "dev", "eval"), "val"),
+    **dict.fromkeys(("test", "testing", "tests", "testset"), "test"),
+}
+_SPELLINGS = _USUAL | {
+    **dict.fromkeys(("trn", "trainval"), "train"),
+    "evaluation": "val",
+    **dict.fromkeys(("tst", "holdout", "heldout"), "test"),
 }
 _FILLER = "(?:is|for|data|sets?|split|images?|imgs?|pics|photos|files|samples|public|private)"
 _WORD = re.compile(f"{_FILLER}*({'|'.join(_SPELLINGS)}){_FILLER}*")
@@ -25,13 +30,26 @@ def split_named(name: str) -> str | None:
 
 
 def only_split_named(name: str) -> str | None:
-    """The split of a name that says nothing else, unlike `test_tube` or `bullet train`."""
-    match = _WORD.fullmatch(re.sub(r"[\W\d_]", "", name.lower()))
+    """The split of a name that says nothing else, unlike `test_tube`, `bullet train` or `dev2`."""
+    match = _WORD.fullmatch(re.sub(r"[\W_]", "", name.lower()))
     return _SPELLINGS[match[1]] if match else None
 
 
+def splits_named(names: Iterable[str]) -> dict[str, str]:
+    """The split of each name that has one. Beside a validation split and no test split, `evaluation` is for testing."""
+    splits = {name: split for name in names if (split := split_named(name))}
+    last = [name for name in splits if "evaluation" in name.lower()]
+    others = {split for name, split in splits.items() if name not in last}
+    return splits | dict.fromkeys(last, "test") if "val" in others and "test" not in others else splits
+
+
+def has_usual_word(name: str) -> bool:
+    """As `train` and `test_set` have, but not `TrainOld` or `holdout`."""
+    return not _USUAL.keys().isdisjoint(re.findall("[a-z]+", name.lower()))
+
+
 def splits_in_paths(place: object, labels: Sequence[str], folders: Sequence[Sequence[str]]) -> list[str] | None:
-    """Each image's split, if folders such as train/ and test/ divide the classes. `folders` are those above each.
+    """Each image's split, if a train/ and a val/ or test/ divide the classes. `folders` are those above each.
 
     A folder that holds the whole of a class may be that class's own name, so it is evidence of nothing.
     """
@@ -52,7 +70,7 @@ def splits_in_paths(place: object, labels: Sequence[str], folders: Sequence[Sequ
     held_out = [
         (label, name) for label, name in held_out if only_split_named(name) or label in trained or uses[name] > 1
     ]
-    if not held_out:
+    if not held_out or not trained:
         return None
     label, name = min(held_out)
     if label not in trained and all(other == label for other, _ in held_out):
@@ -61,4 +79,5 @@ def splits_in_paths(place: object, labels: Sequence[str], folders: Sequence[Sequ
             "split every class the same way, or rename the folder"
         )
     names = (next((name for depth, name in enumerate(path) if (depth, name) in every), "") for path in folders)
-    return [split_named(name) or "train" for name in names]
+    splits = splits_named(name for _, name in every)
+    return [splits.get(name, "train") for name in names]

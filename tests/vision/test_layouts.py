@@ -32,10 +32,13 @@ def in_table(root, text, files="", name="labels.csv"):
     "folders",
     [
         "daisy/train:daisy:train daisy/val:daisy:val daisy/Test:daisy:test rose/train:rose:train",
-        "a:a:train a/test:a:test b:b:train b/test:b:test",
         "a/a_train:a:train a/a_test:a:test b/b_train:b:train b/b_test:b:test",
         "a/x/train/images:a:train a/x/test/images:a:test b/x/train/images:b:train",
-        "train/a:a:train train/a/val:a:val train/b:b:train train/b/val:b:val test/a:a:test",
+        "train/a/train:a:train train/a/val:a:val train/b/train:b:train train/b/val:b:val",
+        "training/a:a:train training/b:b:train validation/a:a:val evaluation/a:a:test",
+        "training/a:a:train training/b:b:train evaluation/a:a:val",
+        "a/training:a:train a/validation:a:val a/evaluation:a:test b/training:b:train",
+        "train/a:a:train train/b:b:train val/a:a:val test/a:a:test holdout/a trainval/a TrainOld/a evaluation/a",
         "TrainData/a:a:train TrainData/b:b:train ValData/a:a:val TestData/a:a:test",
         "trainingimages/a:a:train trainingimages/b:b:train holdout/a:a:test",
         "trainval/a:a:train trainval/b:b:train test/a:a:test",
@@ -45,6 +48,10 @@ def in_table(root, text, files="", name="labels.csv"):
         "archive/data/train/a:a:train archive/data/train/b:b:train archive/data/test/b:b:test",
         "photos/a:a:train photos/b:b:train",
         "train/a:a:train train/b:b:train test/a/indoors:a:test",
+        # Folders inside the classes that are only named like splits.
+        "a/test1:a:train a/test2:a:train b/dev1:b:train b/dev2:b:train",
+        "a/field_test:a:train a/lab:a:train b/field_test:b:train b/web:b:train",
+        "train/a/test_rig:a:train train/a/train:a:train train/b/test_rig:b:train test/a:a:test",
         # Classes that are only named like splits.
         "bus:bus:train train:train:train test_tube:test_tube:train",
         "bus/train:bus:train bus/test:bus:test train/train:train:train train/test:train:test",
@@ -62,7 +69,7 @@ def test_folders(tmp_path, folders):
     ("folders", "message"),
     [
         ("2023/train/a 2023/train/b 2023/test/a 2023/test/b 2024/train/a", "the folders above them or a, b below"),
-        ("a a/test b", "test/ looks like a split, but divides only the class 'a'"),
+        ("a/test a/x b/train b/x", "test/ looks like a split, but divides only the class 'a'"),
         ("a b train test", "test/, train/ look like splits"),
         ("train/train test/test", "test/, train/ look like splits"),
     ],
@@ -96,11 +103,16 @@ def test_a_class_called_test_is_pointed_out(tmp_path):
         "path,label,dataset,stage 1.jpg,a,coco,train 2.jpg,b,voc,train 3.jpg,a,coco,test",
         "path,label,split 1.jpg,a, 2.jpg,b, 3.jpg,a,test",
         "path,label,use 1.jpg,a 2.jpg,b 3.jpg,a,test",
+        *(f"path,label,{name} 1.jpg,a, 2.jpg,b, 3.jpg,a,test" for name in ("phase", "stage", "Usage", "set", "subset")),
+        "path,label,where 1.jpg,a,train 2.jpg,b,train 3.jpg,a,test",
+        "path,label,split,original_split 1.jpg,a,train,test 2.jpg,b,train,val 3.jpg,a,test,train",
+        "id,path,label,phase test_1,1.jpg,a,train train_2,2.jpg,b,train train_3,3.jpg,a,test",
+        ",path,kind,year,notes,phase 9,1.jpg,a,2020,,train 4,2.jpg,b,2020,dark,train 7,3.jpg,a,2020,,test",
         "path,label,is_test 1.jpg,a,False 2.jpg,b,False 3.jpg,a,True",
         "path,kind,is_train 1.jpg,a,1 2.jpg,b,1 3.jpg,a,0",
         "1.jpg,a,train 2.jpg,b,train 3.jpg,a,test",
         "train,a,1.jpg train,b,2.jpg test,a,3.jpg",
-        "7,1.jpg,0,a,train 8,2.jpg,1,b,train 9,3.jpg,0,a,test",
+        "1,1.jpg,0,a,train 2,2.jpg,1,b,train 3,3.jpg,0,a,test",
         "path,a,b,phase 1.jpg,1,0,train 2.jpg,0,1,train 3.jpg,1,0,test",
         "path,a,b,test 1.jpg,1.0,0.0,0 2.jpg,0.0,1.0,0 3.jpg,1.0,0.0,1 4.jpg,0.0,0.0,0",
         "id,label,phase 1,a,train 2,b,train 3,a,test Total,3,",
@@ -156,6 +168,9 @@ def test_ids_are_found_below_the_table(tmp_path, name, text, files, expected):
         ("path,a,b 1.jpg,1,0 2.jpg,1,1", r"line 3: has several labels \(a, b\)"),
         ("path,kind,male,female 1.jpg,a,1,0 2.jpg,a,0,1 3.jpg,b,0,1", "which column holds the labels"),
         ("path,phase 1.jpg,train 2.jpg,test", "which column holds the labels"),
+        ("path,diagnosis,hospital 1.jpg,a,X 2.jpg,b,Y 3.jpg,,X 4.jpg,,Y 5.jpg,,X", "which column holds the labels"),
+        ("path,age,sex 1.jpg,20,M 2.jpg,21,F 3.jpg,22,M", "which column holds the labels"),
+        ("path,sick,blurry 1.jpg,1,0 2.jpg,0,1 3.jpg,0,0 4.jpg,0,0", "which column holds the labels"),
         ("path,label 1.jpg,07 2.jpg,7", "line 3: '7' and '07' are the same number"),
     ],
 )
@@ -173,3 +188,33 @@ def test_a_split_among_arrays(tmp_path):
     np.savez(tmp_path / "b.npz", x=PIXELS, y=[0, 1] * 3, test_idx=[4, 5])
     with pytest.raises(InputError, match="test_idx looks like a split"):
         list_images(tmp_path / "b.npz")
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        "notes||test|",
+        "notes|test image|blurry|",
+        "source|prod|staging|dev",
+        "stage|prod|staging|dev",
+        "device|dev0|dev1|dev2",
+        "session|test_0|test_1|test_1",
+        "id|Train_0|Train_1|Test_0",
+        "split,original_split|train,train|train,val|train,test",
+    ],
+)
+def test_ordinary_columns_are_not_the_split(tmp_path, columns):
+    rows = zip(["path,label", "1.jpg,a", "2.jpg,b", "3.jpg,a"], columns.split("|"), strict=True)
+    (tmp_path / "labels.csv").write_text("\n".join(map(",".join, rows)))
+    assert [item.split for item in list_images(tmp_path / "labels.csv").items] == ["train"] * 3
+
+
+def test_other_arrays_are_not_splits(tmp_path):
+    others = {"std_dev": [0.2, 0.3], "test_size": 0.2, "val_fraction": 0.1, "test": 0.2, "valid": [True] * 6}
+    np.savez(tmp_path / "a.npz", x=PIXELS, y=[0, 1] * 3, names=[f"test_{row}" for row in range(6)], **others)
+    assert [item.split for item in list_images(tmp_path / "a.npz").items] == ["train"] * 6
+
+
+def test_a_test_folder_inside_a_class_with_no_training_folder_is_pointed_out(tmp_path):
+    listing = list_images(touch(tmp_path, "a/1.png a/test/2.png b/1.png"))
+    assert {item.split for item in listing.items} == {"train"} and listing.notes[0].endswith("(1): a/test/")

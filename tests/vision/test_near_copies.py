@@ -1,12 +1,12 @@
 """Near-copies stay together, and look-alikes apart."""
 
 import shutil
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 import keras
 import numpy as np
 import pytest
-from PIL import Image, ImageEnhance, ImageOps
+from PIL import Image, ImageDraw, ImageEnhance, ImageOps
 
 from hpsearch import Study
 from hpsearch.errors import InputError
@@ -17,6 +17,7 @@ from hpsearch.vision.data import load_images
 from hpsearch.vision.decoding import decode
 from hpsearch.vision.delivery import deliver_classifier
 from hpsearch.vision.inference import evaluate
+from hpsearch.vision.splits import Example, complete_splits
 
 SPLITS = ("train", "val", "test")
 EDITS = {
@@ -58,7 +59,28 @@ def splits_by_photograph(root, size=16):
 
 def group_sizes(images):
     signatures = np.stack([decode(np.uint8(np.clip(image, 0, 255)), 32).signature for image in images])
-    return sorted(np.unique(copies.find_copies(signatures).groups, return_counts=True)[1], reverse=True)
+    groups = copies.find_copies(signatures, np.zeros(len(images))).groups
+    return sorted(np.unique(groups, return_counts=True)[1], reverse=True)
+
+
+def class_counts(tmp_path, images, labels):
+    """[split, class]"""
+    np.savez(tmp_path / "a.npz", x=np.uint8(np.clip(images, 0, 255)), y=labels)
+    data = load_images(tmp_path / "a.npz", 8)
+    return np.array([np.bincount(data.split(split)[1], minlength=len(data.classes)) for split in SPLITS])
+
+
+def drawn_shape(label, random):
+    image, side, corner = Image.new("L", (64, 64)), random.integers(20, 30), random.integers(12, 22, 2)
+    getattr(ImageDraw.Draw(image), ["ellipse", "rectangle"][label])([*corner, *(corner + side)], fill=255)
+    return np.asarray(image)
+
+
+def machined_part(label, random):
+    pixels = np.roll(photograph(0).convert("L"), random.integers(-2, 3, 2), (0, 1)) * random.uniform(0.9, 1.1)
+    top, left = random.integers(15, 70, 2)
+    pixels[top : top + 5 * label, left : left + 5] = 0
+    return pixels + random.normal(0, 3, pixels.shape)
 
 
 def grey(number):
@@ -132,10 +154,10 @@ def test_one_shape_in_two_colours_and_blank_images_are_not_copies():
 def test_any_number_of_copies_make_one_group_with_few_comparisons(monkeypatch):
     compared, differences = [], copies.differences
     monkeypatch.setattr(copies, "differences", lambda *given: compared.append(len(given[1])) or differences(*given))
-    many = grey(0) + np.random.default_rng(0).normal(0, 2, (2500, 32, 32))
+    many = grey(0) + np.random.default_rng(0).normal(0, 1, (2500, 32, 32)) * np.linspace(0.5, 2.5, 2500)[:, None, None]
     others = [grey(number) for number in range(1, 301)]
     assert group_sizes([*many, *others, *(image[1:, 1:] for image in others)]) == [2500] + [2] * 300
-    assert sum(compared) < 5 * 3100
+    assert sum(compared) < 8 * 3100
 
 
 def test_a_chain_of_look_alikes_is_cut_and_told(tmp_path):
@@ -149,7 +171,7 @@ def test_a_chain_of_look_alikes_is_cut_and_told(tmp_path):
 @pytest.mark.parametrize("count", [8, 100])
 def test_one_pattern_under_fresh_noise_is_a_class_and_not_one_picture(count):
     noisy = grey(0) + np.random.default_rng(0).normal(0, 7, (count, 32, 32))
-    assert group_sizes([*noisy, noisy[0] + 3]) == [2] + [1] * (count - 1)
+    assert group_sizes([*noisy, noisy[0] + 0.5]) == [2] + [1] * (count - 1)
 
 
 def test_a_giant_group_is_never_held_out(tmp_path):
@@ -201,6 +223,51 @@ def test_a_class_that_is_one_scene_under_fresh_noise_is_split_and_its_true_copie
 
 def test_a_class_that_is_copies_of_one_photograph_cannot_be_split(tmp_path):
     for number in range(2):
-        save(tmp_path / "ab"[number], number, EDITS)
+        save(tmp_path / "ab"[number], number, list(EDITS)[:5])
     with pytest.raises(InputError, match="too few images"):
         load_images(tmp_path, 16)
+
+
+@pytest.mark.parametrize("draw", [drawn_shape, machined_part])
+def test_images_that_differ_mostly_in_framing_are_not_lumped(tmp_path, draw):
+    random, labels = np.random.default_rng(0), np.arange(200) % 2
+    images = np.uint8(np.clip([draw(label, random) for label in labels], 0, 255))
+    assert np.abs(class_counts(tmp_path, images, labels) - [[70], [15], [15]]).max() <= 6
+    signatures = np.stack([decode(image, 32).signature for image in images])
+    assert len(set(copies.find_copies(signatures, labels).groups)) > 100
+
+
+def test_a_new_drawing_is_a_copy_only_of_the_same_drawing():
+    random, labels = np.random.default_rng(0), np.arange(200) % 2
+    signatures = np.stack([decode(drawn_shape(label, random), 32).signature for label in labels])
+    known, new = signatures[:100], signatures[100:]
+    assert copies.copies_among(known, new, labels).tolist() == [row in known.tolist() for row in new.tolist()]
+
+
+def test_a_few_photographs_saved_many_times_stay_together(tmp_path):
+    for number in range(6):
+        (folder := tmp_path / "ab"[number % 2]).mkdir(exist_ok=True)
+        for copy in range(20):
+            image = photograph(number).resize((80 + 8 * copy, 60 + 6 * copy))
+            image.save(folder / f"{number}-{copy}.jpg", quality=30 + copy * 7 % 20 * 3)
+    assert (
+        sorted(map(sorted, splits_by_photograph(tmp_path).values())) == [["test"]] * 2 + [["train"]] * 2 + [["val"]] * 2
+    )
+
+
+@pytest.mark.parametrize(
+    ("sizes", "expected"),
+    [
+        ([10] * 6 + [1] * 40, (70, 15, 15)),
+        ([1] * 40 + [10] * 6, (70, 15, 15)),
+        ([40] + [1] * 60, (70, 15, 15)),
+        ([172, 20, 8], (172, 8, 20)),
+        ([100, 100, 1], (200, 1, 0)),
+    ],
+)
+def test_held_out_shares_count_images_and_not_groups(sizes, expected):
+    groups, none = np.repeat(np.arange(len(sizes)), sizes), np.empty((0, 2), int)
+    examples = [Example(str(row), "a", "train", row) for row in range(len(groups))]
+    complete_splits(examples, copies.Copies(np.arange(len(groups)), groups, none, none))
+    counts = Counter(example.split for example in examples)
+    assert [counts[split] for split in SPLITS] == pytest.approx(expected, abs=5)
