@@ -15,7 +15,7 @@ def numbers_in(result: Any) -> float | dict[str, float]:
     if isinstance(result, Mapping):
         return {str(name): number for name, item in result.items() if (number := _number(item)) is not None}
     if (number := _number(result)) is None:
-        raise ResultError(f"an epoch's result must be a number or a dict of metrics, not {result!r:.80}")
+        raise InputError(f"an epoch's result must be a number or a dict of metrics, not {result!r:.80}")
     return number
 
 

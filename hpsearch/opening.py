@@ -124,6 +124,8 @@ def open_store(settings: Settings, folder: Path | None, earlier: Record | None, 
             stored = Record(reader, folder)
         changed, starts_over = _going_on(stored, settings, harmless_edit)
         store = Store.write(folder, lock)
+        if starts_over and stored.history.leader:  # the broken trials' curves may show what went wrong
+            store.copy_to(folder / "earlier" / datetime.now().strftime("%Y%m%d-%H%M%S-%f"))
         with store.transaction():
             if starts_over:
                 store.remove_trials()
@@ -143,7 +145,10 @@ def _going_on(stored: Record, settings: Settings, harmless_edit: bool) -> tuple[
     # A caller that knows less about the objective than the study does must not make it forget.
     source = settings.source if "workdir" in settings.source else old.source | settings.source
     facts: dict[str, Any] = {"settings": asdict(replace(settings, source=source, code=settings.code or old.code))}
-    if stored.history.fruitless and (stored.trials if change else edits):
+    # Only a run can have been mended. Ask and tell may still put right a misspelt metric, before any result.
+    is_run = settings.code or "workdir" in settings.source
+    may_start_over = stored.history.fruitless if is_run else not stored.history.spent
+    if may_start_over and (stored.trials if change else edits):
         return facts | dict.fromkeys({"stop_reason", "outcome"} & stored.facts.keys()), True
     if change:
         raise InputError(f"this study cannot go on, since {change}; start a new one")

@@ -117,6 +117,11 @@ class Store:
                 connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
         return store
 
+    def copy_to(self, folder: Path) -> None:
+        folder.mkdir(parents=True)
+        with _writing(folder / FILE):
+            self._db.execute("VACUUM INTO ?", (str(folder / FILE),))
+
     @contextmanager
     def transaction(self) -> Iterator[None]:
         with _writing(self._file), self._db:

@@ -106,7 +106,7 @@ class Study(Record):
         folder = None if path is None else Path(path).expanduser().absolute()
         earlier = self.open(warm_start) if isinstance(warm_start, str | Path) else warm_start
         if folder and (holder := _writers.get(folder.resolve())):
-            holder._close("a newer Study in this process has opened that folder; use that one")
+            holder._close("a newer Study in this process has opened that folder; use the newest, or make another")
         super().__init__(open_store(settings, folder, earlier, harmless_edit), folder)
         if folder:
             _writers[folder.resolve()] = self

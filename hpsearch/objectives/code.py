@@ -2,25 +2,29 @@
 
 import functools
 import hashlib
-import inspect
+import operator
 import os
 import re
 import sys
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path, PurePath
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 
+import hpsearch
 from hpsearch.objectives.definitions import Definitions, digest, local_file, piece
 from hpsearch.objectives.protocol import Objective
-from hpsearch.objectives.references import Dotted, instructions, references
+from hpsearch.objectives.references import Dotted, operations, references
 from hpsearch.usercode import Reference
 
 # Other files that a command names may be its data, or its own output.
 _SCRIPTS = re.compile(r"\.(py|ipynb|sh|bash|zsh|r|jl|m|lua|rb|pl|php|[cm]?js|ts|go|java|jar|scala|exs)$", re.IGNORECASE)
+_ALSO_OUTPUTS = (".ipynb", ".ts")  # of papermill and TorchScript, so only a command's first script may be one
+_SCRATCH = re.compile(r"\btmp\w{8}\b")  # the random names that `tempfile` gives
 _SHELL = re.compile(rb"#!.*sh\b")
 
 
@@ -34,14 +38,14 @@ def objective_code(objective: Objective) -> dict[str, str]:
 
 def command_code(command: Sequence[str], folder: Path) -> dict[str, str]:
     """Of its words, the scripts that they name, those that shell scripts name in turn, and Python's imports."""
-    definitions, seen = Definitions([folder]), set()
+    definitions, seen = Definitions([folder]), set[Path]()
     definitions.note("the command", list(command))
     texts = [list(command)]
     for text in texts:
         words = [*text, *re.findall(r"[\w./-]+", " ".join(text))]  # as in [sh, -c, "python train.py"]
         for before, word in zip(["", *words], words, strict=False):
             for file in _scripts(folder, word, before):
-                if file in seen:
+                if file in seen or (seen and file.suffix in _ALSO_OUTPUTS):
                     continue
                 seen.add(file)
                 content = file.read_bytes()
@@ -73,7 +77,11 @@ class _LiveCode:
         self._seen: dict[int, tuple[object, str]] = {}  # holds each object, so that its id is not used again
 
     def describe(self, value: Any) -> str:
-        if value is None or isinstance(value, str | bytes | int | float | complex | range | np.generic):
+        if isinstance(value, float) and 0 <= time.time() - value < 30 * 86400:
+            return "when it began"
+        if isinstance(value, str):
+            return repr(_SCRATCH.sub("tmp", value))
+        if value is None or isinstance(value, bytes | int | float | complex | range | np.generic):
             return repr(value)
         if id(value) not in self._seen:
             self._seen[id(value)] = value, "itself"
@@ -85,14 +93,14 @@ class _LiveCode:
             case Reference():
                 return self._in_file(value.file.resolve(), (value.name,))
             case PurePath():
-                return value.name  # the project may have moved
+                return self.describe(value.name if value.is_absolute() else str(value))  # the project may have moved
             case dict():
                 return [self.describe(part) for pair in value.items() for part in pair]
             case list() | tuple():
                 return list(map(self.describe, value))
             case set() | frozenset():
                 return sorted(map(self.describe, value))
-            case np.ndarray() if value.dtype != object:
+            case np.ndarray() if not value.dtype.hasobject:
                 return value.dtype.str, value.shape, hashlib.sha256(value.tobytes()).digest()
             case np.ndarray():
                 return value.shape, self._parts(value.ravel().tolist())
@@ -100,10 +108,14 @@ class _LiveCode:
                 return self._parts([value.func, value.args, value.keywords])
             case MethodType():
                 return self._parts([value.__func__, value.__self__])
+            case functools.cached_property():
+                return self.describe(value.func)
+            case np.vectorize():
+                return self.describe(value.pyfunc)
             case property():
                 return self._parts([value.fget, value.fset])
             case CodeType():
-                return [(step.opname, self.describe(step.argval)) for step in instructions(value)]
+                return value.co_varnames, [(name, self.describe(argument)) for name, argument in operations(value)]
             case ModuleType():
                 return self._module(value, ())
             case FunctionType() | type():
@@ -112,13 +124,20 @@ class _LiveCode:
 
     def _instance(self, value: Any) -> object:
         """A library's object may hold anything, so only its class counts, and what it shows by a known convention."""
-        kind, state = type(value), getattr(value, "__dict__", {})
-        if kind.__module__.startswith("pandas") and hasattr(kind, "to_numpy"):
-            state = value.to_numpy()
-        elif hasattr(kind, "get_params") and hasattr(kind, "set_params"):  # scikit-learn
+        kind, library = type(value), type(value).__module__.partition(".")[0]
+        if library == "pandas" and hasattr(kind, "to_numpy"):
+            columns = value.items() if value.ndim == 2 else [(None, value)]
+            state: object = [(name, column.to_numpy()) for name, column in columns]
+        elif library == "scipy" and hasattr(kind, "tocsr"):
+            state = operator.attrgetter("shape", "data", "indices", "indptr")(value.tocsr())
+        elif hasattr(kind, "get_params") and hasattr(kind, "set_params"):  # an estimator
             state = value.get_params()
-        elif not _is_users(kind):
-            state = inspect.getattr_static(value, "__wrapped__", None) and value.__wrapped__
+        elif library in ("sklearn", "datetime", "decimal", "fractions"):
+            state = re.sub(r" at 0x\w+", "", repr(value))
+        elif _is_users(kind) or kind is SimpleNamespace:
+            state = getattr(value, "__dict__", {})
+        else:
+            state = [getattr(value, name, None) for name in ("__name__", "__wrapped__")] if callable(value) else None
         return self.describe(kind), self.describe(state)
 
     def _definition(self, value: FunctionType | type) -> object:
@@ -129,7 +148,7 @@ class _LiveCode:
         if not _is_users(value):
             return value.__qualname__, self.describe(vars(value).get("__wrapped__"))
         if isinstance(value, type):
-            members = {name: it for name, it in vars(value).items() if callable(it) or not name.startswith("__")}
+            members = {name: it for name, it in vars(value).items() if _is_member(name, it)}
             parts: list[object] = [value.__bases__, members]
         else:
             file = local_file(value.__code__.co_filename)
@@ -159,6 +178,14 @@ class _LiveCode:
     def _in_file(self, file: Path, path: Dotted) -> str:
         self.definitions.use(file, path)
         return piece(path[0], file)
+
+
+def _is_member(name: str, value: object) -> bool:
+    """Leaves out what Python adds to a class, and a method that starts the search."""
+    if isinstance(value, FunctionType):
+        called = (value.__globals__.get(path[0]) for _, path in references(value.__code__) if path[-1:] == ("search",))
+        return not any(each is hpsearch or each is hpsearch.search for each in called)
+    return not name.startswith("__")
 
 
 def _is_users(value: FunctionType | type) -> bool:

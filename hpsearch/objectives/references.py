@@ -1,6 +1,7 @@
-"""The names that compiled code uses."""
+"""What compiled code does, and the names that it uses."""
 
 import dis
+from bisect import bisect_left
 from collections.abc import Iterator
 from itertools import takewhile
 from types import CodeType
@@ -13,13 +14,24 @@ def dotted(*names: str | None) -> Dotted:
     return tuple(part for name in names if name for part in name.split("."))
 
 
-def instructions(code: CodeType) -> list[dis.Instruction]:
+def operations(code: CodeType) -> Iterator[tuple[str, object]]:
+    """Each instruction's name and argument, free of what depends on the lines that the source is spread over."""
+    steps = _instructions(code)
+    offsets = [step.offset for step in steps]
+    for step in steps:
+        if step.opcode in dis.hasconst:  # `dis` does not look up the names of keyword arguments
+            yield step.opname, code.co_consts[step.arg or 0]
+        else:
+            yield step.opname, bisect_left(offsets, step.argval) if step.opcode in dis.hasjrel else step.argval
+
+
+def _instructions(code: CodeType) -> list[dis.Instruction]:
     return [each for each in dis.get_instructions(code) if each.opname not in ("EXTENDED_ARG", "NOP")]
 
 
 def references(code: CodeType) -> Iterator[Use]:
     """Its own, and those of the functions in it."""
-    steps = instructions(code)
+    steps = _instructions(code)
     for index, step in enumerate(steps):
         if isinstance(step.argval, CodeType):
             yield from references(step.argval)

@@ -16,6 +16,7 @@ from typing import Any
 from hpsearch.objectives.references import Dotted, Use, dotted, references
 
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+_LOGGING = ("debug", "info", "warning", "error", "exception", "critical")
 _first_search_lines: dict[bytes, int] = {}  # by a script's text
 
 
@@ -47,23 +48,43 @@ def read_statements(file: Path, is_main: bool) -> dict[str, list[Statement]]:
     text = file.read_bytes()
     try:
         with warnings.catch_warnings(action="ignore"):
-            body = ast.parse(text).body
+            tree = ast.parse(text)
+        body = _WithoutSearching(tree).visit(tree).body
     except (SyntaxError, ValueError):  # it may be meant for another Python, and then counts as it is written
         body = ast.parse(repr(text)).body
     # A script that is searching right now has run only as far as that call.
     running = _running_line(file) or sys.maxsize
     first_search = _first_search_lines.setdefault(text, running) if running < sys.maxsize else running
-    statements = [each for each in _flatten(body, (), is_main) if (each.node.end_lineno or 0) < running]
-    imported = {_bound_by(each.node) for each in statements if isinstance(each.node, ast.Import | ast.ImportFrom)}
+    statements = [each for each in _flatten(body, (), is_main) if each.node.lineno <= running]
+    modules = {_bound_by(each.node) for each in statements if isinstance(each.node, ast.Import)}
+    functions = {each.node.name: each.node for each in statements if isinstance(each.node, ast.FunctionDef)}
     by_name = defaultdict(list)
     for statement in statements:
         names = set().union(*map(_assigned, (*statement.headers, statement.node)))
         # What is called between two searches, to log or to tidy up, must not look like an edit to the second.
-        if (statement.node.end_lineno or 0) < first_search:
-            names |= _called_on(statement.node) - imported
+        if statement.node.lineno <= first_search:
+            names |= _changed_by_calls(statement.node, functions) - modules
         for name in names or {""}:
             by_name[name].append(statement)
     return dict(by_name)
+
+
+class _WithoutSearching(ast.NodeTransformer):
+    """Blanks the calls that start a search or declare its budget, so that the budget can be raised."""
+
+    def __init__(self, tree: ast.AST) -> None:
+        self._names = set()
+        for node in ast.walk(tree):
+            if isinstance(node, ast.Import):
+                self._names |= {f"{it.asname or it.name}.search" for it in node.names if it.name == "hpsearch"}
+            elif isinstance(node, ast.ImportFrom) and node.module == "hpsearch":
+                self._names |= {it.asname or it.name for it in node.names if it.name == "search"}
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        name, first = ast.unparse(node.func), ast.unparse(node.args[0]) if node.args else ""
+        if name in self._names or (name.endswith(".add_argument") and first == "'--budget'"):
+            return ast.copy_location(ast.Constant(None), node)
+        return self.generic_visit(node)
 
 
 def _running_line(file: Path) -> int | None:
@@ -114,22 +135,44 @@ def _assigned(node: ast.stmt) -> set[str]:
     """The module's names that it binds, or sets an item or attribute of."""
     if isinstance(node, ast.Import | ast.ImportFrom):
         return {_bound_by(node)}
-    inner = list(ast.walk(node))
     if isinstance(node, _DEFINITIONS):
-        searches = any(isinstance(each, ast.Call) and ast.unparse(each.func).endswith("search") for each in inner)
-        declared = [name for each in inner if isinstance(each, ast.Global) and not searches for name in each.names]
-        return {node.name, *declared}
+        return {node.name}
+    inner = list(ast.walk(node))
     own = {id(part) for each in inner if isinstance(each, ast.comprehension) for part in ast.walk(each.target)}
-    targets = [each for each in inner if isinstance(getattr(each, "ctx", None), ast.Store) and id(each) not in own]
-    return set().union(*map(_root, targets))
+    return set().union(*(_root(each) for each in inner if _is_target(each) and id(each) not in own))
 
 
-def _called_on(node: ast.stmt) -> set[str]:
-    """A method that is called for its effect may change its object, as `layers.append(...)` does."""
+def _changed_by_calls(node: ast.stmt, functions: dict[str, ast.FunctionDef]) -> set[str]:
+    """The module's names whose objects it may change by a method, or through the module's own functions."""
+    names, pending = _called_on(node), list[ast.AST]()
+    if isinstance(node, _DEFINITIONS):
+        pending += [each for decorator in node.decorator_list for each in ast.walk(decorator)]
+    else:
+        pending += [each.func for each in ast.walk(node) if isinstance(each, ast.Call)]
+    waiting = dict(functions)
+    for callee in pending:
+        if isinstance(callee, ast.Name) and callee.id in waiting:
+            inner = list(ast.walk(waiting.pop(callee.id)))
+            declared = {name for each in inner if isinstance(each, ast.Global) for name in each.names}
+            local = {each.id for each in inner if isinstance(each, ast.Name) and _is_target(each)}
+            local |= {each.arg for each in inner if isinstance(each, ast.arg)}
+            changed = set().union(*(_root(each) if _is_target(each) else _called_on(each) for each in inner))
+            names |= declared | (changed - local)
+            pending += [each.func for each in inner if isinstance(each, ast.Call)]
+    return names
+
+
+def _called_on(node: ast.AST) -> set[str]:
+    """A call that is made for its effect may change its object, as `layers.append(...)` does, or NumPy's `out`."""
     match node:
-        case ast.Expr(ast.Call(ast.Attribute() as method)):
-            return _root(method)
+        case ast.Expr(ast.Call(function, keywords=keywords)):
+            names = _root(function) if isinstance(function, ast.Attribute) and function.attr not in _LOGGING else set()
+            return names.union(*(_root(keyword.value) for keyword in keywords if keyword.arg == "out"))
     return set()
+
+
+def _is_target(node: ast.AST) -> bool:
+    return isinstance(getattr(node, "ctx", None), ast.Store | ast.Del)
 
 
 def _root(node: ast.AST) -> set[str]:

@@ -12,11 +12,14 @@ from hpsearch.settings import Settings
 
 # Stands in for `search`, which would start Ray. tests/runner/test_edits.py runs the real one.
 SEARCH = """
+import hpsearch
 from hpsearch.objectives.code import objective_code
 from hpsearch.objectives.function import FunctionObjective
 
 def search(objective, budget):
     print(objective_code(FunctionObjective(objective, True)))
+
+hpsearch.search = search
 """
 PROJECT = {
     "tool.py": SEARCH,
@@ -28,7 +31,8 @@ PROJECT = {
 import logging, time
 import nets
 import settings
-from tool import search
+import tool
+from hpsearch import search
 
 STARTED = time.time()
 layers = [6]
@@ -111,16 +115,76 @@ def test_moving_the_project_raising_the_budget_and_editing_the_rest_are_no_edits
 
 
 def test_a_script_that_redefines_its_objective_between_searches_has_edited_it(tmp_path):
-    script = "from tool import search\n" + "".join(f"def f(c): return {n}\nsearch(f, 1)\n" for n in (1, 2))
+    script = "import tool, hpsearch\n" + "".join(f"def f(c): return {n}\nhpsearch.search(f, 1)\n" for n in (1, 2))
     assert edits(*printed_codes(write(tmp_path, {"tool.py": SEARCH, "two.py": script}), "two.py")) == ["f in two.py"]
+
+
+INDIRECT = """
+import argparse, logging
+import tool
+from hpsearch import search
+
+log, parser, CONFIG, NETS = logging.getLogger(), argparse.ArgumentParser(), {}, {}
+parser.add_argument("--budget", default=10)
+parser.add_argument("--depth", default=1)
+arguments = parser.parse_args()
+log.info("at most %d", 20)
+
+def register(net):
+    NETS[net.__name__] = net
+
+@register
+def small():
+    return 3
+
+def set_up(scale):
+    global SCALE
+    SCALE = scale
+
+set_up(4)
+
+class Experiment:
+    def objective(self, config):
+        log.info(arguments.depth, CONFIG, NETS, SCALE)
+
+    def run(self):
+        search(self.objective, budget=50)
+
+def main():
+    CONFIG["width"] = 6
+    Experiment().run()
+
+main()
+"""
+
+
+@pytest.mark.parametrize(
+    ("changes", "named"),
+    [
+        ({"=10": "=100", "20": "200", "=50": "=500"}, set()),
+        (
+            {"=1)": "=11)", "return 3": "return 30", "(4)": "(40)", "= 6": "= 60"},
+            {"parser", "NETS", "SCALE", "main"},
+        ),
+    ],
+)
+def test_what_a_script_sets_through_calls_counts_and_its_budget_does_not(tmp_path, changes, named):
+    files = {"tool.py": SEARCH, "a.py": INDIRECT}
+    [old] = printed_codes(write(tmp_path, files), "a.py")
+    [new] = printed_codes(write(tmp_path, edited(files, changes)), "a.py")
+    assert {name.removesuffix(" in a.py") for name in edits(old, new)} == named
 
 
 CELLS = {
     "imports": "import functools, numpy as np, pandas as pd\nfrom sklearn.svm import SVC",
     "values": "SCALE = 2\nBUDGET = 10\ndata = np.arange(3)\ntable = pd.DataFrame({'a': [4, 'b']})\nmodel = SVC(C=5)",
+    "extras": "import pathlib, tempfile, time, sklearn.model_selection as selection\n"
+    "extras = [np.sin, selection.KFold(3), pathlib.Path('v1/a.csv')]\n"
+    "extras += [time.time(), tempfile.mktemp(), pd.DataFrame([['t']]).to_records()]",
     "class": "class Net:\n    @staticmethod\n    def size():\n        return 6",
     "helper": "@functools.cache\ndef helper(n):\n    return 7 if n in {'a', 'b'} else helper(n - 1)",
-    "objective": "def make(k):\n    return lambda c, j: (SCALE, data, table, model, Net.size(), helper(1), k, j)",
+    "objective": "def make(k):\n"
+    "    return lambda c, j: (SCALE, data, table, model, Net.size(), helper(n=1), extras, k, j)",
     "search": "objective = functools.partial(make(8), j=9)",
 }
 
@@ -146,6 +210,11 @@ def notebook_code(cells):
         ("make(8)", "make(80)", ["k"]),
         ("j=9", "j=90", ["the objective"]),
         ("k, j)", "j, k)", ["<lambda>"]),
+        ("helper(n=1)", "helper(m=1)", ["<lambda>"]),
+        ("{'a':", "{'z':", ["table"]),
+        ("np.sin", "np.cos", ["extras"]),
+        ("KFold(3)", "KFold(30)", ["extras"]),
+        ("v1/", "v2/", ["extras"]),
     ],
 )
 def test_a_notebooks_code_is_read_from_memory(old, new, named):
@@ -191,3 +260,10 @@ def test_star_imports_of_a_package_from_itself_come_to_an_end(tmp_path):
     stars = "".join(f"from kit.{name}{n} import *\n" for name in ("part", "compiled") for n in range(12))
     write(tmp_path, parts | {"kit/__init__.py": stars, "train.py": "import kit\nkit.tool9()"})
     assert "tool11 in kit/part11.py" in command_code(["python", "train.py"], tmp_path)
+
+
+def test_a_function_of_the_users_that_is_called_search_is_code_like_any_other(tmp_path):
+    script = "def search(width): return width\nprint(search(3))"
+    old = command_code(["python", "beam.py"], write(tmp_path, {"beam.py": script}))
+    new = command_code(["python", "beam.py"], write(tmp_path, {"beam.py": script.replace("3", "4")}))
+    assert edits(old, new) == ["beam.py"]

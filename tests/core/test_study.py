@@ -260,3 +260,10 @@ def test_every_upsert_names_its_column_as_sqlite_before_3_35_demands():
     upserts = [statement for statement in statements if "ON CONFLICT" in statement]
     assert upserts
     assert all("ON CONFLICT (" in statement for statement in upserts)
+
+
+def test_another_study_does_not_wipe_one_whose_trials_all_diverged(tmp_path):
+    with new(path=tmp_path) as study:
+        study.tell(study.ask().trial, 1, math.nan)
+    with pytest.raises(InputError, match="its goal changed"):
+        new(path=tmp_path, goal="maximize")

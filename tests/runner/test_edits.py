@@ -114,3 +114,5 @@ class TestFromPython:
         study = self.search(mended, tmp_path, **options)
         assert [(trial.state, trial.values) for trial in study.trials] == [(State.FINISHED, [3, 2])] * 2
         assert len(Study.open(tmp_path).epoch_rows()) == 4
+        [earlier] = (tmp_path / "earlier").iterdir()
+        assert [trial.values for trial in Study.open(earlier).trials] == [[1], [1]]

@@ -202,12 +202,14 @@ def test_force_gives_up_the_users_files_but_no_folder(tmp_path):
 
 def test_a_configuration_that_is_refused_fails_only_its_trial_unless_all_are():
     def objective(config):
+        if config["x"] == 0:
+            return "no number"
         if config["x"] < 0.5:
             raise InputError("too small")
         return config["x"]
 
-    study = search(objective, None, strategy="manual", trials=[{"x": 0.1}, {"x": 0.7}, {"x": 0.2}], workers=1)
-    assert [(trial.state, trial.cause) for trial in study.trials][:2] == [("failed", "too small"), ("finished", None)]
+    study = search(objective, None, strategy="manual", trials=[{"x": 0}, {"x": 0.1}, {"x": 0.7}], workers=1)
+    assert [(trial.state, trial.cause) for trial in study.trials][1:] == [("failed", "too small"), ("finished", None)]
     with pytest.raises(InputError, match="too small"):
         search(objective, {"x": [0.1, 0.2]})
 
