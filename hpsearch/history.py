@@ -80,11 +80,11 @@ class Trial:
     def add_epoch(self, value: float, seconds: float) -> None:
         self.values.append(value)
         self.seconds.append(seconds)
-        if math.isnan(value):
-            return
-        if self.best_epoch is None or self.sign * value < self.sign * self.values[self.best_epoch - 1]:
-            self.best_epoch = self.reached
-        self.scored_epoch = self.best_epoch if self.score == "best" else self.reached
+        epoch, best = len(self.values), self.best_epoch
+        if not math.isnan(value):
+            if best is None or self.sign * (value - self.values[best - 1]) < 0:
+                self.best_epoch = best = epoch
+            self.scored_epoch = best if self.score == "best" else epoch
 
 
 class History:
