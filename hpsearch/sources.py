@@ -65,7 +65,8 @@ def load_cargo(source: Source, gpu: bool = False) -> tuple[Cargo, "ImageData | N
 
 
 def code_of(source: Source, objective: Objective) -> dict[str, str]:
-    from hpsearch.objectives.code import command_code, objective_code
+    from hpsearch.objectives.code import objective_code
+    from hpsearch.objectives.command_code import command_code
 
     if kind_of(source) == "command":
         return command_code(source["command"], Path(source["workdir"]))

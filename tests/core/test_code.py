@@ -6,7 +6,8 @@ import sys
 
 import pytest
 
-from hpsearch.objectives.code import command_code, objective_code
+from hpsearch.objectives.code import objective_code
+from hpsearch.objectives.command_code import command_code
 from hpsearch.objectives.function import FunctionObjective
 from hpsearch.settings import Settings
 
