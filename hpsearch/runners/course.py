@@ -23,7 +23,12 @@ Models = list[tuple[float, bytes | None]]  # with the loss of each
 
 
 def course(
-    study: Study, objective: Objective, options: RunOptions, folder: Path, on_result: ResultCallback | None, force: bool
+    study: Study,
+    objective: Objective,
+    options: RunOptions,
+    folder: Path,
+    on_result: ResultCallback | None,
+    force: bool = False,
 ) -> Iterator[Stage]:
     """Each stage is done before the next is asked for. What an earlier sitting completed is skipped."""
     study.start_over_without_results()
