@@ -50,7 +50,10 @@ def drive_without_ray():
     from hpsearch.runners import messages, pool, run, shipping, worker
 
     def run_here(studies, cargo, options, *_, **__):
-        seats, hand = pool.Pool(run._assignments(studies, cargo, options, None, None), None, None), worker.Worker()
+        seats, hand = (
+            pool.Pool(run._assignments(studies, cargo, options, None, None, False), None, None),
+            worker.Worker(),
+        )
         order = messages.Prepare(shipping.local_parcel(cargo), Resources(), {})
         seats.join(0, "here")
         while seats.current:
