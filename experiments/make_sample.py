@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from hpsearch.vision.data import SAMPLE
+from hpsearch.images.data import SAMPLE
 
 CLASSES = ["T-shirt/top", "Trouser", "Pullover", "Dress", "Coat", "Sandal", "Shirt", "Sneaker", "Bag", "Ankle boot"]
 # Each split's official file, and its places in a shuffle of each class.

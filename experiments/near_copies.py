@@ -19,10 +19,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageEnhance, ImageOps
 
-from hpsearch.vision.copies import find_copies
-from hpsearch.vision.data import SAMPLE, list_images
-from hpsearch.vision.decoding import SIDE, Source, decode
-from hpsearch.vision.signatures import signature
+from hpsearch.images.copies import find_copies
+from hpsearch.images.data import SAMPLE, list_images
+from hpsearch.images.decoding import SIDE, Source, decode
+from hpsearch.images.signatures import signature
 
 COPIES = 400
 

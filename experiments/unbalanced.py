@@ -10,14 +10,14 @@ import numpy as np
 import pandas as pd
 import tensorflow as tf
 
+from hpsearch.images.balance import BALANCED_METRIC
+from hpsearch.images.data import load_images
+from hpsearch.models.device import configure
+from hpsearch.models.vgg import step
+from hpsearch.models.vgg.network import Network
+from hpsearch.models.vgg.parameters import DEFAULTS, default_epochs
+from hpsearch.models.vgg.training import Feed, Split, VggTraining
 from hpsearch.objectives.protocol import Resources, Setup
-from hpsearch.vision import step
-from hpsearch.vision.balance import BALANCED_METRIC
-from hpsearch.vision.data import load_images
-from hpsearch.vision.device import configure
-from hpsearch.vision.network import Network
-from hpsearch.vision.parameters import DEFAULTS, default_epochs
-from hpsearch.vision.training import Feed, Split, VggTraining
 
 TASKS = {"T-shirt, shirt": (0, 6), "pullover, coat": (2, 4), "sneaker, sandal": (7, 5)}
 SIZES = (266, 14), (57, 3), (200, 200)

@@ -5,9 +5,9 @@ from typing import Any
 
 from hpsearch.errors import InputError, SearchError
 from hpsearch.history import History, State, Trial
-from hpsearch.record import Best, Record
 from hpsearch.strategies import Continue, Start, Stop, Strategy
-from hpsearch.study import Job, Study
+from hpsearch.study.record import Best, Record
+from hpsearch.study.study import Job, Study
 
 __all__ = [
     "Best",
@@ -27,16 +27,16 @@ __all__ = [
 
 # These bring heavy libraries with them, so they load on first use.
 _LAZY = {
-    "Analysis": "hpsearch.analysis.study",
+    "Analysis": "hpsearch.analysis.analysis",
     "compare_by_replay": "hpsearch.comparison.contest",
-    "export_optuna": "hpsearch.optuna_storage.exporting",
+    "export_optuna": "hpsearch.integrations.optuna.exporting",
     "figures": "hpsearch.report.charts",
     "findings": "hpsearch.analysis.findings",
-    "import_optuna": "hpsearch.optuna_storage.importing",
+    "import_optuna": "hpsearch.integrations.optuna.importing",
     "side_by_side": "hpsearch.analysis.together",
     "write_report": "hpsearch.report.page",
-    "search": "hpsearch.runners.search",
-    "KerasObjective": "hpsearch.objectives.keras_model",
+    "search": "hpsearch.api.search",
+    "KerasObjective": "hpsearch.models.keras_objective",
 }
 
 

@@ -7,9 +7,9 @@ from typing import Literal
 
 import numpy as np
 
-from hpsearch.domains import Floats
-from hpsearch.space import Space
-from hpsearch.values import Config
+from hpsearch.space.domains import Floats
+from hpsearch.space.space import Space
+from hpsearch.space.values import Config
 
 Goal = Literal["minimize", "maximize"]
 Score = Literal["last", "best"]  # which epoch gives a trial its score

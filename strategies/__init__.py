@@ -7,7 +7,7 @@ from typing import Any
 
 from hpsearch.errors import InputError, unknown
 from hpsearch.strategies.base import Continue, Proposal, Start, Stop, Strategy
-from hpsearch.usercode import Reference
+from hpsearch.util.usercode import Reference
 
 __all__ = ["NAMES", "Continue", "Proposal", "Start", "Stop", "Strategy", "make_strategy"]
 

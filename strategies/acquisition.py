@@ -8,14 +8,14 @@ from itertools import islice
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from hpsearch.domains import Floats
 from hpsearch.history import History
+from hpsearch.space.domains import Floats
+from hpsearch.space.values import Config
 from hpsearch.strategies import gp
 from hpsearch.strategies.ledger import Ledger, Standings
 from hpsearch.strategies.sampling import Untried
 from hpsearch.strategies.surrogate import Evidence, Prior, Surrogate
 from hpsearch.strategies.warm import Lessons
-from hpsearch.values import Config
 
 FAVOURITES = 3  # of an earlier study, tried first
 _FITTED = 100  # the most trials that hyperparameters are fitted to

@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hpsearch.domains import Floats
 from hpsearch.history import History, Trial
+from hpsearch.space.domains import Floats
+from hpsearch.space.values import Config
 from hpsearch.strategies.base import Continue, Proposal, Start, Strategy
 from hpsearch.strategies.breakdowns import WaryLedger
 from hpsearch.strategies.ledger import Ledger, Mask, Standings
 from hpsearch.strategies.sampling import USED_UP, covering, sobol
-from hpsearch.values import Config
 
 
 class Claim(NamedTuple):

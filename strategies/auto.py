@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
-from hpsearch.domains import Floats
 from hpsearch.history import History
+from hpsearch.space.domains import Floats
+from hpsearch.space.values import Config
 from hpsearch.strategies import scoring
 from hpsearch.strategies.acquisition import Model, Proposer
 from hpsearch.strategies.asha import Asha, Claim, best_waiting, reached
@@ -14,7 +15,6 @@ from hpsearch.strategies.bayes import Bayes
 from hpsearch.strategies.ladder import UNGUIDED, Ladder, caution, is_unguided, rungs, starts
 from hpsearch.strategies.ledger import Ledger, Mask, Standings
 from hpsearch.strategies.surrogate import Prior
-from hpsearch.values import Config
 
 # Early epochs are a rough guide, so the model only looks near good trials, and keeps new ones well apart.
 PRIOR = Prior(length=0.2, noise=0.015, trend=0.08, mean=1.2, leeway=0.8)

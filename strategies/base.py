@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hpsearch.history import History
-from hpsearch.values import Config
+from hpsearch.space.values import Config
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from hpsearch.domains import Floats
 from hpsearch.history import History
+from hpsearch.space.domains import Floats
 from hpsearch.strategies.ledger import Ledger, Mask, Standings
 from hpsearch.strategies.surrogate import Evidence, Prior, Surrogate
 

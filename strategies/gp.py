@@ -14,7 +14,7 @@ from scipy.linalg import blas, lapack
 from scipy.optimize import minimize
 from scipy.special import erfcx
 
-from hpsearch.domains import Floats
+from hpsearch.space.domains import Floats
 
 Ints = NDArray[np.intp]
 

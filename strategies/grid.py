@@ -7,13 +7,13 @@ from itertools import chain
 
 import numpy as np
 
-from hpsearch.domains import Choice, Domain, Floats, Range
 from hpsearch.errors import InputError
 from hpsearch.history import History
-from hpsearch.space import Space
+from hpsearch.space.domains import Choice, Domain, Floats, Range
+from hpsearch.space.space import Space
+from hpsearch.space.values import Config
 from hpsearch.strategies.base import Proposal, Start, Stop, Strategy
 from hpsearch.strategies.sampling import Untried, listed, sobol, until_stale, walk
-from hpsearch.values import Config
 
 LEVELS = 5  # of a range that does not say which values it means
 LARGEST = 100_000  # a larger grid needs a budget

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from hpsearch.domains import Floats
+from hpsearch.space.domains import Floats
 from hpsearch.strategies.ledger import Standings
 from hpsearch.strategies.surrogate import normal_scores
 

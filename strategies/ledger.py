@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from hpsearch.domains import Floats
 from hpsearch.history import History, State
+from hpsearch.space.domains import Floats
 
 Mask = NDArray[np.bool_]
 

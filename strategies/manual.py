@@ -3,8 +3,8 @@
 import numpy as np
 
 from hpsearch.history import History
+from hpsearch.space.values import Config
 from hpsearch.strategies.base import Proposal, Stop, Strategy
-from hpsearch.values import Config
 
 
 class Manual(Strategy):

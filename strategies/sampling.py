@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from hpsearch.domains import Domain, Floats
 from hpsearch.history import History
-from hpsearch.space import Space
+from hpsearch.space.domains import Domain, Floats
+from hpsearch.space.space import Space
+from hpsearch.space.values import Config
 from hpsearch.strategies.base import Stop
-from hpsearch.values import Config
 
 USED_UP = Stop("every configuration has been tried")
 

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from hpsearch.domains import Floats
 from hpsearch.history import History
+from hpsearch.space.domains import Floats
 from hpsearch.strategies.ladder import Ladder, rungs
 from hpsearch.strategies.ledger import Ledger, Standings
 from hpsearch.strategies.surrogate import Evidence, normal_scores, standardised, warped

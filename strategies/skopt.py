@@ -8,9 +8,9 @@ from skopt.space import Categorical, Real
 from skopt.utils import cook_estimator
 
 from hpsearch.history import History
+from hpsearch.space.values import Config
 from hpsearch.strategies.base import Proposal, Start, Strategy
 from hpsearch.strategies.sampling import USED_UP, Untried, covering, uniform
-from hpsearch.values import Config
 
 STARTS = 10  # as in scikit-optimize
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri
 
-from hpsearch.domains import Floats, Range
-from hpsearch.space import Space
+from hpsearch.space.domains import Floats, Range
+from hpsearch.space.space import Space
 from hpsearch.strategies import gp
 
 

@@ -7,12 +7,12 @@ import numpy as np
 import optuna
 from optuna.trial import TrialState
 
-from hpsearch.domains import Choice, Domain, Range
 from hpsearch.history import History
-from hpsearch.space import Space
+from hpsearch.space.domains import Choice, Domain, Range
+from hpsearch.space.space import Space
+from hpsearch.space.values import Config
 from hpsearch.strategies.base import Proposal, Start, Strategy
 from hpsearch.strategies.sampling import USED_UP, covering, uniform
-from hpsearch.values import Config
 
 _ATTEMPTS = 3  # a sampler that repeats itself this often gives way to a random configuration
 

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from hpsearch.domains import Floats
 from hpsearch.history import History
+from hpsearch.space.domains import Floats
 from hpsearch.strategies.surrogate import Evidence, Surrogate
 
 _MOST = 150  # earlier trials in the model

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from hpsearch.runners.session import ray_session
+from hpsearch.execution.ray.session import ray_session
 
 SHARED = Path(__file__).parents[2] / "shared"
 

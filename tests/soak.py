@@ -46,15 +46,16 @@ def train(config, seed, checkpoint):
 
 def drive_without_ray():
     from hpsearch.cli.main import main
+    from hpsearch.execution import messages, pool, run, worker
+    from hpsearch.execution import workload as shipping
     from hpsearch.objectives.protocol import Resources
-    from hpsearch.runners import messages, pool, run, shipping, worker
 
-    def run_here(studies, cargo, options, *_, **__):
+    def run_here(studies, workload, options, *_, **__):
         seats, hand = (
-            pool.Pool(run._assignments(studies, cargo, options, None, None, False), None, None),
+            pool.Pool(run._assignments(studies, workload, options, None, None, False), None, None),
             worker.Worker(),
         )
-        order = messages.Prepare(shipping.local_parcel(cargo), Resources(), {})
+        order = messages.Prepare(shipping.pack_locally(workload), Resources(), {})
         seats.join(0, "here")
         while seats.current:
             order = seats.exchange(0, hand.carry_out(order), 0)

@@ -10,7 +10,7 @@ import numpy as np
 from problems import Training
 
 from hpsearch import State
-from hpsearch.runners.replay import replay
+from hpsearch.execution.replay import replay
 from hpsearch.strategies.auto import Auto
 
 KINDS = {

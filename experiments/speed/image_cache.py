@@ -14,7 +14,7 @@ from concurrent.futures import ProcessPoolExecutor
 from itertools import cycle, islice
 from pathlib import Path
 
-from hpsearch.vision.data import list_images, load_images
+from hpsearch.images.data import list_images, load_images
 
 
 def measure(photographs: Path, count: int, size: int) -> str:

@@ -18,7 +18,7 @@ import numpy as np
 from PIL import Image
 
 import hpsearch
-from hpsearch.runners.session import ray_session
+from hpsearch.execution.ray.session import ray_session
 
 SIZES, STORED_SIZES = (100, 10_000), (410, 10_000)
 EPOCHS = 100

@@ -21,8 +21,8 @@ from pathlib import Path
 
 import numpy as np
 
-from hpsearch.runners.session import ray_session
-from hpsearch.vision.data import load_images
+from hpsearch.execution.ray.session import ray_session
+from hpsearch.images.data import load_images
 
 EPOCHS = 9
 SPACE = {

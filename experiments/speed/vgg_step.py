@@ -12,10 +12,10 @@ import time
 from collections.abc import Callable
 from functools import partial
 
+from hpsearch.images.data import ImageData, load_images
+from hpsearch.models.vgg.objective import VggObjective
+from hpsearch.models.vgg.parameters import DEFAULTS
 from hpsearch.objectives.protocol import Resources, Setup
-from hpsearch.vision.data import ImageData, load_images
-from hpsearch.vision.parameters import DEFAULTS
-from hpsearch.vision.vgg import VggObjective
 
 COUNTS = {"train": 1024, "val": 256}
 NETWORKS = [

@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 
 from hpsearch.analysis.frames import spell
-from hpsearch.analysis.standing import known_until, score_after
+from hpsearch.analysis.ranking import known_until, score_after
 from hpsearch.analysis.wording import number, setting
-from hpsearch.domains import Choice, Domain, Floats
 from hpsearch.history import Trial
-from hpsearch.space import Space
+from hpsearch.space.domains import Choice, Domain, Floats
+from hpsearch.space.space import Space
+from hpsearch.space.values import Config, dumps
 from hpsearch.strategies import grid
-from hpsearch.values import Config, dumps
 
 _MOST_VALUES = 8
 _NEIGHBOURS, _NEAREST = 24, 6

@@ -2,15 +2,16 @@
 
 import numpy as np
 
+from hpsearch.analysis.analysis import Analysis
 from hpsearch.analysis.effects import covers_space, wider
 from hpsearch.analysis.importance import FEWEST_TRIALS
-from hpsearch.analysis.standing import is_whole
-from hpsearch.analysis.study import Analysis
+from hpsearch.analysis.ranking import is_whole
+from hpsearch.analysis.score_wording import finding
+from hpsearch.analysis.status import edit_lines, reuse_lines
 from hpsearch.analysis.wording import apart, listing, number, setting, shortened
 from hpsearch.history import State, Trial
-from hpsearch.outcome import doubts
-from hpsearch.score_wording import finding
-from hpsearch.status import counted, edit_lines, reuse_lines
+from hpsearch.study.outcome import doubts
+from hpsearch.util.text import counted
 
 
 def findings(study: Analysis) -> dict[str, str]:

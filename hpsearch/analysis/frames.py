@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from hpsearch.history import State
-from hpsearch.record import Record
-from hpsearch.store import EpochRow, JobRow
-from hpsearch.values import is_number, label
+from hpsearch.space.values import is_number, label
+from hpsearch.study.record import Record
+from hpsearch.study.store import EpochRow, JobRow
 
 TRIAL_COLUMNS = ("trial", "state", "value", "best_epoch", "epochs", "seconds", "winner")
 EPOCH_COLUMNS = ("trial", "epoch", "value", "seconds", "elapsed")

@@ -11,7 +11,7 @@ from itertools import combinations
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from hpsearch.domains import Floats
+from hpsearch.space.domains import Floats
 
 FEWEST_TRIALS = 10
 _MOST_TRIALS, _MOST_PARAMETERS, _MOST_PAIRS = 3000, 24, 6

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hpsearch.outputs import write_output
-from hpsearch.values import label
+from hpsearch.space.values import label
+from hpsearch.study.outputs import write_output
 
 _STARTS_A_FORMULA = ("=", "+", "-", "@")
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from hpsearch.analysis.study import Analysis, Source, analyse
+from hpsearch.analysis.analysis import Analysis, Source, analyse
 from hpsearch.analysis.wording import listing, number, setting
-from hpsearch.status import counted
+from hpsearch.util.text import counted
 
 
 def side_by_side(*studies: Source) -> pd.DataFrame:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from hpsearch.analysis.frames import spell
-from hpsearch.values import is_number
+from hpsearch.space.values import is_number
 
 
 def number(value: float | None, digits: int = 4) -> str:

@@ -11,12 +11,12 @@ import typer
 from hpsearch.cli import options as o
 from hpsearch.cli.status import say
 from hpsearch.errors import InputError
-from hpsearch.opening import new_folder
-from hpsearch.store import FILE
+from hpsearch.study.opening import new_folder
+from hpsearch.study.store import FILE
 
 if TYPE_CHECKING:
-    from hpsearch.comparison.results import Results
     from hpsearch.comparison.verdict import Comparison
+    from hpsearch.report.comparison_files import Results
 
 _TRAINING_ONLY = ("data", "epochs", "cpus_per_trial", "gpus_per_trial", "address")
 
@@ -52,7 +52,7 @@ def compare(
     """Find out which strategy pays, at equal cost over several seeds."""
     given = dict(locals())
     from hpsearch.comparison.contest import compare_by_replay
-    from hpsearch.comparison.results import Results
+    from hpsearch.report.comparison_files import Results
 
     if out and ((out / FILE).exists() or out.is_file()):
         raise InputError(
@@ -76,9 +76,9 @@ def compare(
 def _train(
     file: Path | None, given: dict[str, Any], contest: dict[str, Any], out: Path | None
 ) -> tuple["Comparison", Path]:
-    from hpsearch.comparison.contest import compare_by_training
-    from hpsearch.plan import KEYS, read_plan
-    from hpsearch.runners.progress import progress_display
+    from hpsearch.api.compare import compare_by_training
+    from hpsearch.api.plan import KEYS, read_plan
+    from hpsearch.report.progress import progress_display
 
     # Every search names its own strategy. This one only keeps the file's from deciding the space and the budget.
     plan = read_plan(file, {key: value for key, value in given.items() if key in KEYS} | {"strategy": "random"})

@@ -6,12 +6,13 @@ from typing import Annotated
 
 import typer
 
+from hpsearch.analysis.status import result_lines
 from hpsearch.cli.options import Folder, Force
 from hpsearch.cli.status import say
 from hpsearch.errors import InputError
-from hpsearch.outputs import check_not_data
-from hpsearch.status import counted, result_lines
-from hpsearch.study import Study
+from hpsearch.study.outputs import check_not_data
+from hpsearch.study.study import Study
+from hpsearch.util.text import counted
 
 
 class Rows(StrEnum):
@@ -35,7 +36,7 @@ def export(
     """Write a study as a table or an Optuna storage, or its best model for inference."""
     suffix = Path(target).suffix.lower()
     if "://" in target:
-        from hpsearch.optuna_storage.exporting import export_optuna
+        from hpsearch.integrations.optuna.exporting import export_optuna
 
         name = export_optuna(folder, target, name)
         say(f"Wrote the Optuna study {name!r}.")
@@ -66,7 +67,7 @@ def import_(
     force: Force = False,
 ) -> None:
     """Copy an Optuna study into a folder, to report on it or to start a search from it."""
-    from hpsearch.optuna_storage.importing import import_optuna
+    from hpsearch.integrations.optuna.importing import import_optuna
 
     record = import_optuna(storage, folder, name, force=force)
     say(

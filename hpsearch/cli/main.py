@@ -10,7 +10,7 @@ import typer
 
 from hpsearch.cli import compare, exchange, models, reports, searching, status
 from hpsearch.errors import InputError, SearchError
-from hpsearch.runners.sizing import grow_gpu_memory
+from hpsearch.util.gpus import grow_gpu_memory
 
 INTERRUPTED = 130
 

@@ -9,15 +9,15 @@ from typing import Annotated
 
 import typer
 
+from hpsearch.analysis.score_wording import in_proportion, leading_figure
 from hpsearch.cli.options import Folder, Force
 from hpsearch.cli.status import say
 from hpsearch.errors import InputError
-from hpsearch.outputs import check_not_data, check_output
-from hpsearch.score_wording import in_proportion, leading_figure
-from hpsearch.status import printable
-from hpsearch.store import FILE
-from hpsearch.streams import STDERR, STDOUT, redirected
-from hpsearch.study import Study
+from hpsearch.study.outputs import check_not_data, check_output
+from hpsearch.study.store import FILE
+from hpsearch.study.study import Study
+from hpsearch.util.streams import STDERR, STDOUT, redirected
+from hpsearch.util.text import printable
 
 
 def predict(
@@ -28,7 +28,7 @@ def predict(
 ) -> None:
     """Name the five likeliest classes of each image."""
     from hpsearch.analysis.spreadsheet import write_csv
-    from hpsearch.vision import inference
+    from hpsearch.models import inference
 
     if out:
         if out.suffix.lower() != ".csv":
@@ -54,7 +54,7 @@ def evaluate(
     as_json: Annotated[bool, typer.Option("--json", help="Print the scores as JSON.")] = False,
 ) -> None:
     """Score a study's model on labelled images."""
-    from hpsearch.vision import inference
+    from hpsearch.models import inference
 
     with _quiet():
         scores, classes, notes = inference.evaluate(folder, data)
@@ -70,13 +70,13 @@ def evaluate(
 
 
 def is_model_target(target: str) -> bool:
-    from hpsearch.vision.export import FORMATS
+    from hpsearch.models.export import FORMATS
 
     return "://" not in target and Path(target).suffix.lower() in FORMATS
 
 
 def export_model(folder: Path, target: str | Path, precision: str = "fp32", force: bool = False) -> None:
-    from hpsearch.vision.export import export
+    from hpsearch.models.export import export
 
     with _quiet():
         before, after, notes = export(folder, Path(target).expanduser(), precision.lower(), force)

@@ -32,7 +32,7 @@ def serve(
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8321,
 ) -> None:
     """Show studies live in a browser, read-only."""
-    from hpsearch.report.server import listen
+    from hpsearch.service.server import listen
 
     server = listen(folders or [Path("studies")], host, port)
     typer.echo(f"Serving at http://{f'[{host}]' if ':' in host else host}:{server.port}/ until Ctrl-C")

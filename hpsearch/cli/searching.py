@@ -7,16 +7,17 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from hpsearch.analysis.status import result_lines, status_of
 from hpsearch.cli import options as o
 from hpsearch.cli.status import ending_line, failure_lines, say
 from hpsearch.errors import InputError, SearchError
-from hpsearch.opening import new_folder
-from hpsearch.status import counted, result_lines, span, status_of
-from hpsearch.store import FILE
 from hpsearch.strategies import NAMES
+from hpsearch.study.opening import new_folder
+from hpsearch.study.store import FILE
+from hpsearch.util.text import counted, span
 
 if TYPE_CHECKING:
-    from hpsearch.plan import Plan
+    from hpsearch.api.plan import Plan
 
 
 def run(
@@ -40,8 +41,8 @@ def run(
 ) -> None:
     """Start a search. With no arguments, it tunes a VGG on a sample of Fashion-MNIST."""
     given, began = locals() | {"from": earlier}, clock.monotonic()
-    from hpsearch.plan import KEYS, read_plan
-    from hpsearch.runners.own_files import check_unused
+    from hpsearch.api.plan import KEYS, read_plan
+    from hpsearch.execution.own_files import check_unused
 
     if out and (out / FILE).exists():
         raise InputError(f"--out: {out} already holds a study; go on with `{_resume_command(out)}`, or name another")
@@ -68,16 +69,16 @@ def resume(
 ) -> None:
     """Go on with an interrupted search, or extend a finished one."""
     given, began = dict(locals()), clock.monotonic()
-    from hpsearch.plan import KEYS, plan_to_resume
+    from hpsearch.api.plan import KEYS, plan_to_resume
 
     plan = plan_to_resume(folder, {key: value for key, value in given.items() if key in KEYS}, harmless_edit)
     _carry_out(plan, folder, began, force)
 
 
 def _carry_out(plan: "Plan", folder: Path, began: float, force: bool) -> None:
-    from hpsearch.outputs import check_output
-    from hpsearch.runners.progress import progress_display
-    from hpsearch.runners.run import run_studies
+    from hpsearch.execution.run import run_studies
+    from hpsearch.report.progress import progress_display
+    from hpsearch.study.outputs import check_output
 
     check_output(folder / "report.html", force)
     again = _resume_command(folder, plan.options.address)
@@ -85,7 +86,7 @@ def _carry_out(plan: "Plan", folder: Path, began: float, force: bool) -> None:
         say(*_opening_lines(plan, folder, len(study.trials)))
         try:
             with progress_display() as watch:
-                run_studies([study], plan.cargo, plan.options, watch, began=began, force=force)
+                run_studies([study], plan.workload, plan.options, watch, began=began, force=force)
         except KeyboardInterrupt:
             say(f"Interrupted. Every finished epoch is kept. Go on with: {again}", error=True)
             raise

@@ -6,10 +6,11 @@ from typing import Annotated, Any
 
 import typer
 
+from hpsearch.analysis.status import result_lines, searched_settings, status_of
 from hpsearch.cli.options import Folder
 from hpsearch.history import State
-from hpsearch.status import counted, printable, result_lines, searched_settings, span, status_of
-from hpsearch.study import Study
+from hpsearch.study.study import Study
+from hpsearch.util.text import counted, printable, span
 
 _SHOWN_CAUSES = 3
 

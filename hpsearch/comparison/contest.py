@@ -1,33 +1,27 @@
-"""Runs every strategy on every seed, by replay or by training."""
+"""Which searches a comparison is made of, and running them by replay."""
 
 import hashlib
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
-from urllib.parse import quote
+from typing import Any
 
 import numpy as np
 from joblib import Parallel, delayed
 
-from hpsearch.analysis.study import Source
+from hpsearch.analysis.analysis import Source
 from hpsearch.comparison.recorded import SAMPLE, Recorded, load_recorded
 from hpsearch.comparison.verdict import Comparison, Run, run_of
-from hpsearch.cores import usable_cores
 from hpsearch.errors import InputError, unknown
-from hpsearch.parameters import read_space
-from hpsearch.runners.replay import replay
-from hpsearch.settings import Settings, whole_number
-from hpsearch.status import counted
+from hpsearch.execution.replay import replay
+from hpsearch.space.parameters import read_space
+from hpsearch.space.values import Config, dumps
 from hpsearch.strategies import make_strategy
-from hpsearch.study import Study
-from hpsearch.values import Config, dumps
-
-if TYPE_CHECKING:
-    from hpsearch.plan import Plan
-    from hpsearch.runners.pool import Watcher
+from hpsearch.study.settings import Settings, whole_number
+from hpsearch.util.cores import usable_cores
+from hpsearch.util.text import counted
 
 DEFAULT_STRATEGIES = ("grid", "random", "bayes", "asha", "auto")
 _COPY_SEEDS = 1_000_000  # a strategy that is listed again gets seeds this much higher
@@ -89,8 +83,8 @@ def compare_by_replay(
     recorded, workers = load_recorded(SAMPLE if source is None else source), whole_number(workers, "workers")
     budget = recorded.budget(None if budget is None else whole_number(budget, "budget"))
     settings = replace(recorded.settings, budget=budget)
-    entries = _entries(settings, strategies, seeds, seed)
-    baseline = _baseline(entries, baseline, target)
+    entries = make_entries(settings, strategies, seeds, seed)
+    baseline = choose_baseline(entries, baseline, target)
     how = f"replayed on {counted(workers, 'simulated worker')}"
     curves = hashlib.sha256(recorded.values.tobytes()).hexdigest()
     approve(Design.of(settings, entries, how, str(Path(recorded.name).resolve()), curves))
@@ -117,58 +111,6 @@ def compare_by_replay(
     return Comparison(Path(recorded.name).stem, settings, searches, baseline, how, clock, target, notes)
 
 
-def compare_by_training(
-    plan: "Plan",
-    folder: Path,
-    strategies: Sequence[Any] | None = None,
-    seeds: int = 5,
-    *,
-    baseline: str | None = None,
-    target: float | None = None,
-    watch: "Watcher | None" = None,
-    tell: Callable[[str], None] = print,
-    approve: Callable[[Design], None] = lambda design: None,
-    force: bool = False,
-) -> Comparison:
-    """Each search is a study in `folder`. Those that are there already are kept, or go on where they stopped."""
-    from hpsearch.runners.own_files import check_unused
-    from hpsearch.runners.run import run_studies
-    from hpsearch.sources import KINDS
-
-    settings = replace(plan.settings, time=None)
-    if settings.budget is None:
-        raise InputError("budget: strategies are compared at an equal budget, so give one in place of `time`")
-    entries = _entries(settings, strategies, seeds, settings.seed)
-    baseline = _baseline(entries, baseline, target)
-    searches: dict[str, list[Run]] = {entry.label: [] for entry in entries}
-    # Seed by seed, each with another strategy first, so that none always meets cold workers.
-    order = [(entries[(turn + index) % len(entries)], index) for index in range(seeds) for turn in range(len(entries))]
-    places = [folder / f"{quote(entry.label, safe=' ()')}-{entry.seeds[index]}" for entry, index in order]
-    how = "by real training"
-    approve(Design.of(settings, entries, how, [settings.source.get(kind) for kind in KINDS]))
-    for place in places:
-        check_unused(place, force)
-
-    def studies() -> Iterator[Study]:
-        for done, ((entry, index), place) in enumerate(zip(order, places, strict=True)):
-            name, strategy = make_strategy(entry.strategy)
-            own = replace(settings, strategy=name, seed=entry.seeds[index], trials=entry.first)
-            with replace(plan, settings=own, strategy=strategy).open(place) as study:
-                if study.history.spent > (settings.budget or 0) * settings.epochs:
-                    raise InputError(f"budget: {place} has already spent more than {settings.budget}")
-                if not done:
-                    total = len(order) * (settings.budget or 0)
-                    tell(f"Comparing in {folder}: {len(order)} searches, at most {counted(total, 'full training')}")
-                kept = ", done before" if study.outcome else ""
-                tell(f"Search {done + 1} of {len(order)}: {entry.label}, seed {own.seed}{kept}")
-                yield study
-                searches[entry.label].append(run_of(study))
-
-    plan.cargo.objective.makes_models = False  # no winner is delivered, so the test split stays unseen
-    run_studies(studies(), plan.cargo, replace(plan.options, finalists=0), watch, force=force)
-    return Comparison(folder.resolve().name, settings, searches, baseline, how, given_target=target)
-
-
 def _replay(
     recorded: Recorded, budget: int, workers: int, entry: Entry, seeds: list[int]
 ) -> tuple[list[Run], Counter[bool]]:
@@ -188,7 +130,7 @@ def _replay(
     return list(map(run_of, studies)), exact
 
 
-def _entries(settings: Settings, strategies: Sequence[Any] | None, seeds: int, first_seed: int) -> list[Entry]:
+def make_entries(settings: Settings, strategies: Sequence[Any] | None, seeds: int, first_seed: int) -> list[Entry]:
     """All start with the defaults, if there are any. Only `manual` gets the hand-picked trials."""
     seeds, first_seed = whole_number(seeds, "seeds"), whole_number(first_seed, "seed", least=0)
     space = read_space(settings.parameters)
@@ -213,7 +155,7 @@ def _entries(settings: Settings, strategies: Sequence[Any] | None, seeds: int, f
     return entries
 
 
-def _baseline(entries: list[Entry], baseline: str | None, target: float | None) -> str:
+def choose_baseline(entries: list[Entry], baseline: str | None, target: float | None) -> str:
     """Checked, with the target, before any search is run."""
     labels = [entry.label for entry in entries]
     if target is not None and not math.isfinite(target):

@@ -8,18 +8,18 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
+from hpsearch.analysis.analysis import Source, record_of
 from hpsearch.analysis.effects import covers_space
-from hpsearch.analysis.study import Source, record_of
-from hpsearch.domains import Floats
 from hpsearch.errors import InputError, unknown
 from hpsearch.history import State
-from hpsearch.opening import make_settings
-from hpsearch.parameters import read_space
-from hpsearch.record import Record
-from hpsearch.settings import DEFAULT_BUDGET, Settings
-from hpsearch.status import counted
-from hpsearch.studyfile import read_yaml
-from hpsearch.values import Config
+from hpsearch.space.domains import Floats
+from hpsearch.space.parameters import read_space
+from hpsearch.space.values import Config
+from hpsearch.study.opening import make_settings
+from hpsearch.study.record import Record
+from hpsearch.study.settings import DEFAULT_BUDGET, Settings
+from hpsearch.study.studyfile import read_yaml
+from hpsearch.util.text import counted
 
 SAMPLE = Path(__file__).parent / "sample" / "vgg-grid.yaml"
 FEWEST_CURVES = 20

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hpsearch.domains import Floats
+from hpsearch.space.domains import Floats
 
 LEVEL = 0.95
 FEWEST_SEEDS = 3

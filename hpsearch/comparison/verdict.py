@@ -10,9 +10,9 @@ import pandas as pd
 from hpsearch.analysis.frames import jobs_frame, progress_frame
 from hpsearch.analysis.wording import apart, listing, number
 from hpsearch.comparison.speedup import FEWEST_SEEDS, LEVEL, Speedup, Steps, speedup
-from hpsearch.record import Record
-from hpsearch.settings import Settings
-from hpsearch.status import counted
+from hpsearch.study.record import Record
+from hpsearch.study.settings import Settings
+from hpsearch.util.text import counted
 
 Run = dict[str, Steps]  # by the kind of cost: epochs and seconds
 

@@ -13,7 +13,7 @@ from typing import Any
 
 import cloudpickle
 
-from hpsearch.streams import flush_output
+from hpsearch.util.streams import flush_output
 
 _script: dict[str, Any] = {}  # the names of the user's script, as far as they came to this worker
 

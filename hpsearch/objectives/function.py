@@ -11,10 +11,10 @@ import cloudpickle
 import numpy as np
 
 from hpsearch.errors import InputError
-from hpsearch.metrics import ResultError, numbers_in
 from hpsearch.objectives.forks import ending_forks, remember_script
 from hpsearch.objectives.protocol import Objective, Resources, Result, Setup, Training
-from hpsearch.usercode import Reference
+from hpsearch.study.metrics import ResultError, numbers_in
+from hpsearch.util.usercode import Reference
 
 _EXTRAS = ("seed", "checkpoint")
 _STATE_EPOCHS = "epochs: the objective yields, so say how many epochs a full training has"

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from hpsearch.values import Config
+from hpsearch.space.values import Config
 
 Result = float | Mapping[str, Any]
 

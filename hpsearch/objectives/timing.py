@@ -6,20 +6,20 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Literal
 
-Phase = Literal["startup", "tracing", "data", "steps", "checkpoints", "idle"]
+Activity = Literal["startup", "tracing", "data", "steps", "checkpoints", "idle"]
 
 
 class Stopwatch:
-    """Gives every moment to exactly one phase: the innermost open one, or else `idle`."""
+    """Gives every moment to exactly one activity: the innermost open one, or else `idle`."""
 
     def __init__(self) -> None:
         self._seconds: defaultdict[str, float] = defaultdict(float)
-        self._phase: Phase = "idle"
+        self._activity: Activity = "idle"
         self._since = time.perf_counter()
 
     @contextmanager
-    def phase(self, name: Phase) -> Iterator[None]:
-        outer = self._phase
+    def timing(self, name: Activity) -> Iterator[None]:
+        outer = self._activity
         self._switch(name)
         try:
             yield
@@ -27,15 +27,15 @@ class Stopwatch:
             self._switch(outer)
 
     def take(self) -> dict[str, float]:
-        """Seconds by phase since the last call."""
-        self._switch(self._phase)
+        """Seconds by activity since the last call."""
+        self._switch(self._activity)
         seconds, self._seconds = self._seconds, defaultdict(float)
         return dict(seconds)
 
-    def _switch(self, name: Phase) -> None:
+    def _switch(self, name: Activity) -> None:
         now = time.perf_counter()
-        self._seconds[self._phase] += now - self._since
-        self._phase, self._since = name, now
+        self._seconds[self._activity] += now - self._since
+        self._activity, self._since = name, now
 
 
 stopwatch = Stopwatch()

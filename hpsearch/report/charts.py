@@ -5,9 +5,9 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, cast
 
 from hpsearch.analysis import together
-from hpsearch.analysis.study import Analysis, Source, analyse
+from hpsearch.analysis.analysis import Analysis, Source, analyse
 from hpsearch.comparison.verdict import Comparison
-from hpsearch.report import classes, course, influence
+from hpsearch.report import classes, influence, timeline
 from hpsearch.report.comparison import comparison_charts
 from hpsearch.report.style import SERIES, Chart, ScoreAxis, named_axis, text
 
@@ -29,17 +29,17 @@ def figures(*studies: Source | Comparison, trial: int | None = None) -> dict[str
 def study_charts(study: Analysis) -> dict[str, Chart]:
     charts: dict[str, Chart | None] = {}
     if study.winner:
-        charts["progress"] = course.progress([study], "epochs")
-        charts["progress_in_time"] = course.progress([study], "seconds") if study.history.elapsed else None
-        charts["scores"] = course.scores(study)
+        charts["progress"] = timeline.progress([study], "epochs")
+        charts["progress_in_time"] = timeline.progress([study], "seconds") if study.history.elapsed else None
+        charts["scores"] = timeline.scores(study)
         if study.history.epochs > 1:
-            charts |= {"curves": course.learning_curves(study), **course.focus_curves(study)}
+            charts |= {"curves": timeline.learning_curves(study), **timeline.focus_curves(study)}
         charts |= {"importance": influence.importance(study), "pair": influence.pair(study)}
         for name in study.varied[: influence.MOST_PARAMETERS]:
             charts[f"effect_{name}"] = influence.effect(study, name)
         charts["parallel"] = influence.parallel(study)
-        charts |= {"time": course.cost(study, "seconds"), "size": course.cost(study, "weights")}
-    charts["timeline"] = course.timeline(study)
+        charts |= {"time": timeline.cost(study, "seconds"), "size": timeline.cost(study, "weights")}
+    charts["timeline"] = timeline.timeline(study)
     charts["confusion"] = classes.confusion(study.predictions) if study.predictions else None
     return {name: chart for name, chart in charts.items() if chart}
 
@@ -49,7 +49,7 @@ def shared_charts(studies: Sequence[Analysis]) -> dict[str, Chart]:
     for place, rivals in enumerate(together.groups(studies), 1):
         suffix = "" if place == 1 else f"_{place}"
         for name, against in (("progress", "epochs"), ("progress_in_time", "seconds")):
-            charts[name + suffix] = replace(course.progress(rivals, against), layout={"showlegend": True})
+            charts[name + suffix] = replace(timeline.progress(rivals, against), layout={"showlegend": True})
         charts[f"scores{suffix}"] = _spread(rivals)
     return charts
 

@@ -5,9 +5,8 @@ import math
 import numpy as np
 import pandas as pd
 
-from hpsearch.analysis.study import Analysis
+from hpsearch.analysis.analysis import Analysis
 from hpsearch.analysis.wording import number, setting
-from hpsearch.domains import Domain, Range
 from hpsearch.report.scatter import drawn, marks, sampling_note, score_axis
 from hpsearch.report.style import (
     AMBER,
@@ -26,7 +25,8 @@ from hpsearch.report.style import (
     numbers,
     text,
 )
-from hpsearch.status import counted
+from hpsearch.space.domains import Domain, Range
+from hpsearch.util.text import counted
 
 MOST_PARAMETERS = 24
 _MOST_LINES, _MOST_AXES, _MOST_TICKS = 200, 10, 10

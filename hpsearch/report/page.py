@@ -9,19 +9,19 @@ from typing import Any
 import jinja2
 
 from hpsearch.analysis import frames, together, wording
+from hpsearch.analysis.analysis import Analysis, Source, analyse
 from hpsearch.analysis.findings import findings
-from hpsearch.analysis.study import Analysis, Source, analyse
+from hpsearch.analysis.score_wording import leading_figure
 from hpsearch.comparison.verdict import Comparison
 from hpsearch.errors import InputError
-from hpsearch.outputs import PAGE_SUFFIXES, Origin, check_output, write_output
 from hpsearch.report.charts import shared_charts, study_charts
 from hpsearch.report.classes import gallery
 from hpsearch.report.comparison import comparison_charts, table_caption, verdict_table
 from hpsearch.report.scatter import sampling_note
 from hpsearch.report.style import STATES, Chart, numbers
-from hpsearch.score_wording import leading_figure
-from hpsearch.status import counted, span
-from hpsearch.values import is_number
+from hpsearch.space.values import is_number
+from hpsearch.study.outputs import PAGE_SUFFIXES, Origin, check_output, write_output
+from hpsearch.util.text import counted, span
 
 _MOST_CELLS = 400_000  # of the table of trials; this keeps a page under 15 MB
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from hpsearch.analysis.study import Analysis
+from hpsearch.analysis.analysis import Analysis
 from hpsearch.report.style import AMBER, STATES, ScoreAxis, Spec, numbers
 
 _MOST_MARKS = 900

@@ -9,7 +9,7 @@ from PIL import Image
 from scipy.io import savemat
 
 from hpsearch import InputError
-from hpsearch.plan import read_plan
+from hpsearch.api.plan import read_plan
 
 FULL = Path(__file__).parents[2] / "experiments/thesis/full"
 FEW = {"train": 2, "val": 1, "test": 1}
@@ -107,7 +107,7 @@ def test_each_study_has_its_trials_and_trains_on_every_training_image(subset):
 
 
 def test_the_grids_four_networks_have_the_thesiss_weight_counts(subset):
-    from hpsearch.vision.network import Network
+    from hpsearch.models.vgg.network import Network
 
     plan = read_plan(FULL / "grid.yaml", {"data": subset})
     shape = plan.images.size, plan.images.channels, len(plan.images.classes)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from hpsearch import State, Study
-from hpsearch.runners.replay import replay
+from hpsearch.execution.replay import replay
 
 UNIT = {"min": 0.0, "max": 1.0}
 SPACE = {"rate": {"min": 1e-4, "max": 0.1, "log": True}, "other": UNIT}

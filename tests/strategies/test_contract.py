@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from hpsearch import State, Study
-from hpsearch.runners.replay import replay
+from hpsearch.execution.replay import replay
 
 EXAMPLE = f"{Path(__file__).parents[2] / 'experiments' / 'own_strategy.py'}:Climb"
 SEARCHES = ["grid", "random", "bayes", "asha", "auto", "tpe", "skopt", pytest.param(EXAMPLE, id="plug-in")]

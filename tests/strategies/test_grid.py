@@ -3,7 +3,7 @@ from collections import Counter
 import pytest
 
 from hpsearch import InputError, Study
-from hpsearch.runners.replay import replay
+from hpsearch.execution.replay import replay
 
 
 def grid(parameters, **arguments):

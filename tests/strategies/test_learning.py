@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from hpsearch import State
-from hpsearch.runners.replay import replay
+from hpsearch.execution.replay import replay
 
 CUBE = {name: {"min": 0.0, "max": 1.0} for name in "xyz"}
 EPOCHS = np.arange(1, 28)

@@ -5,11 +5,12 @@ import optuna
 import pytest
 
 from hpsearch import InputError
-from hpsearch.runners.replay import replay
+from hpsearch.execution.replay import replay
 from hpsearch.strategies import make_strategy
 
 PLUGIN = """
-from hpsearch import Start, Strategy
+from hpsearch import Start
+from hpsearch import Strategy
 
 class Count(Strategy):
     def propose(self, history, rng):

@@ -1,7 +1,7 @@
 import math
 
 from hpsearch import State
-from hpsearch.runners.replay import replay
+from hpsearch.execution.replay import replay
 
 
 def play(curves, **arguments):

@@ -1,0 +1,59 @@
+"""A classifier's scores in words, with the fair figure first. They have the names of `models.classifier.scores`."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from hpsearch.images.balance import UNBALANCED_FROM
+
+Scores = Mapping[str, float]  # with or without the prefix test_; older studies have no balanced accuracy or baseline
+
+
+class Figure(NamedTuple):
+    name: str
+    value: str
+    interval: str
+
+
+def leading_figure(scores: Scores) -> Figure:
+    scores = _bare(scores)
+    return _figure(scores, "balanced_accuracy" if _unbalanced(scores) else "accuracy")
+
+
+def summary_lines(scores: Scores, images: str) -> list[str]:
+    """For the terminal. `images` says which were scored, as in "60 unseen images"."""
+    name, value, interval = leading_figure(scores)
+    return [f"Test {name}: {value} on {images} ({interval})", *in_proportion(scores)]
+
+
+def finding(scores: Scores, images: str) -> str:
+    """For a report."""
+    name, value, interval = leading_figure(scores)
+    return " ".join([f"On {images}, its {name} is {value} ({interval}).", *in_proportion(scores)])
+
+
+def in_proportion(scores: Scores) -> list[str]:
+    """The sentences that follow the leading figure."""
+    scores = _bare(scores)
+    if "baseline_accuracy" not in scores:
+        return []
+    baseline = f"Always naming the commonest class scores {scores['baseline_accuracy']:.1%}"
+    if not _unbalanced(scores):
+        return [f"{baseline}."]
+    _, value, interval = _figure(scores, "accuracy")
+    return [
+        f"The classes are unbalanced, so each counts equally in that figure. Plain accuracy is {value} ({interval}).",
+        f"{baseline} in plain accuracy, and {scores['baseline_balanced_accuracy']:.1%} in balanced accuracy.",
+    ]
+
+
+def _bare(scores: Scores) -> Scores:
+    return {name.removeprefix("test_"): value for name, value in scores.items()}
+
+
+def _unbalanced(scores: Scores) -> bool:
+    return scores.get("imbalance", 1) >= UNBALANCED_FROM
+
+
+def _figure(scores: Scores, key: str) -> Figure:
+    interval = f"95% interval {scores[f'{key}_low']:.1%} to {scores[f'{key}_high']:.1%}"
+    return Figure(key.replace("_", " "), f"{scores[key]:.1%}", interval)

@@ -1,0 +1,1 @@
+"""Carries a study's jobs to workers, and their results back."""

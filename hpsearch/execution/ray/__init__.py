@@ -1,0 +1,1 @@
+"""Workers on Ray Tune. No other package imports Ray."""

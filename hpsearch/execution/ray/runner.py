@@ -1,0 +1,50 @@
+"""Starts or joins a Ray, and runs a pool's workers on it."""
+
+import importlib
+import threading
+from contextlib import ExitStack
+
+from hpsearch.execution.pool import Pool
+from hpsearch.execution.ray.nodes import launchable_nodes, live_nodes
+from hpsearch.execution.ray.session import ray_session
+from hpsearch.execution.signals import interruptions
+from hpsearch.execution.sizing import size_cluster, size_private
+from hpsearch.execution.workload import Workload, pack_locally
+from hpsearch.study.options import RunOptions
+from hpsearch.util.gpus import has_cuda_libraries, has_gpu
+
+
+def run_on_ray(pool: Pool, workload: Workload, options: RunOptions, began: float) -> None:
+    assert pool.current
+    packed = pack_locally(workload)
+    with ExitStack() as stack:
+        interrupted, catch_signals = stack.enter_context(interruptions())
+        importlib.import_module("ray")  # alone: a second thread would only hold it up
+        importing = threading.Thread(target=_import_ahead)  # Ray's start is mostly waiting
+        importing.start()
+        stack.callback(importing.join)  # an import that is still going on when Python exits fails loudly
+        private = stack.enter_context(ray_session(options.address, pool.current.folder / "logs" / "ray.log"))
+        catch_signals()  # Ray has replaced the handler
+        importing.join()
+        from hpsearch.execution.ray.tune import Driver, run_pool
+
+        if private:
+            sizing = size_private(
+                _for_this_machine(options, workload), live_nodes()[0], pool.current.stage.usable_workers
+            )
+        else:
+            sizing = size_cluster(options, live_nodes() + launchable_nodes()[0])
+        run_pool(Driver(pool, workload, packed, sizing, began, interrupted), sizing.request)
+
+
+def _for_this_machine(options: RunOptions, workload: Workload) -> RunOptions:
+    """Ray counts the GPUs of every maker, but models are trained by TensorFlow, which needs CUDA."""
+    if options.gpus_per_trial is None and workload.objective.makes_models and not (has_gpu() and has_cuda_libraries()):
+        return options.updated(gpus_per_trial=0)
+    return options
+
+
+def _import_ahead() -> None:
+    """Most of Tune's import, and what the first proposal would otherwise keep every worker waiting for."""
+    for name in "pandas", "scipy.stats":
+        importlib.import_module(name)

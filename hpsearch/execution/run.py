@@ -1,0 +1,58 @@
+"""Runs studies to their end on one set of warm workers."""
+
+import tempfile
+import time
+from collections.abc import Generator, Iterable
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+from hpsearch.errors import SearchError
+from hpsearch.execution.pipeline import pipeline
+from hpsearch.execution.pool import Assignment, Pool, Watcher
+from hpsearch.execution.ray.runner import run_on_ray
+from hpsearch.execution.stages import ResultCallback
+from hpsearch.execution.workload import Workload
+from hpsearch.study.options import RunOptions
+from hpsearch.study.study import Study
+
+
+def run_studies(
+    studies: Iterable[Study],
+    workload: Workload,
+    options: RunOptions,
+    watch: Watcher | None = None,
+    on_result: ResultCallback | None = None,
+    began: float | None = None,
+    force: bool = False,
+) -> None:
+    """Each study is taken when the one before it has its outcome. Ray starts only if there is something to train.
+
+    Raises KeyboardInterrupt on SIGINT or SIGTERM, once the workers are gone. `began` is when start-up began.
+    """
+    began = began or time.monotonic()
+    try:
+        with ExitStack() as stack:
+            scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+            work = stack.enter_context(closing(_assignments(studies, workload, options, on_result, scratch, force)))
+            pool = Pool(work, options.epoch_timeout, watch)
+            if pool.current is None:
+                return
+            run_on_ray(pool, workload, options, began)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise SearchError(f"{error.filename or 'a file'}: {error.strerror or error}") from error
+
+
+def _assignments(
+    studies: Iterable[Study],
+    workload: Workload,
+    options: RunOptions,
+    on_result: ResultCallback | None,
+    scratch: Path,
+    force: bool,
+) -> Generator[Assignment, None, None]:
+    for study in studies:
+        folder = study.path or Path(tempfile.mkdtemp(dir=scratch))
+        for stage in pipeline(study, workload.objective, options, folder, on_result, force):
+            yield Assignment(stage, study, folder)

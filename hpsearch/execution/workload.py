@@ -1,0 +1,153 @@
+"""Brings an objective to a worker, with its code and data if the worker is on another node."""
+
+import fcntl
+import hashlib
+import io
+import os
+import pickle
+import shutil
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+
+from hpsearch.errors import InputError
+from hpsearch.objectives.protocol import Objective
+from hpsearch.study.store import FILE
+from hpsearch.util.caches import cache_folder
+
+MOST_CODE_BYTES = 500 * 10**6
+_PIECE_BYTES = 2**26
+
+
+@dataclass(frozen=True)
+class Workload:
+    """An objective, and the user's folders that it runs in and imports from."""
+
+    objective: Objective
+    workdir: Path | None = None  # None: it has no code of the user's
+    code: tuple[Path, ...] = ()
+    leave_out: tuple[Path, ...] = ()  # of those folders, such as images that travel already decoded
+
+
+@dataclass(frozen=True)
+class _Copy:
+    """A folder in Ray's object store, in pieces of (name, mode, bytes) entries."""
+
+    original: Path
+    digest: str
+    pieces: list[Any]
+
+    def unpack(self) -> Path:
+        """Only the first worker of a node fetches it; the others wait for that one."""
+        import ray
+
+        target = cache_folder("shipped") / self.digest
+        target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with target.with_suffix(".lock").open("ab") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not target.is_dir():
+                draft = target.with_suffix(".partial")
+                shutil.rmtree(draft, ignore_errors=True)
+                draft.mkdir()
+                for name, mode, content in (entry for piece in self.pieces for entry in ray.get(piece)):
+                    (draft / name).parent.mkdir(parents=True, exist_ok=True)
+                    with (draft / name).open("ab") as file:
+                        file.write(content)
+                    (draft / name).chmod(mode | 0o600)
+                draft.rename(target)
+        return target
+
+
+@dataclass(frozen=True)
+class PackedObjective:
+    pickled: bytes
+    workdir: Path | None
+    imports: list[Path]
+    copies: list[_Copy] = field(default_factory=list)
+
+    def unpack(self) -> Objective:
+        places = {copy.original: copy.unpack() for copy in self.copies}
+
+        def moved(name: str | Path) -> Path:
+            path = Path(name)
+            root = next((root for root in places if path.is_relative_to(root)), None)
+            return places[root] / path.relative_to(root) if root else path
+
+        if self.workdir:
+            os.chdir(moved(self.workdir))
+        sys.path[:0] = [str(moved(path)) for path in self.imports]
+
+        class Unpickler(pickle.Unpickler):
+            persistent_load = staticmethod(moved)
+
+        return Unpickler(io.BytesIO(self.pickled)).load()
+
+
+def pack_locally(workload: Workload) -> PackedObjective:
+    class Pickler(cloudpickle.Pickler):
+        def persistent_id(self, item: Any) -> str | None:
+            return str(item) if isinstance(item, Path) else None  # so that paths can follow their folders
+
+    pickled = io.BytesIO()
+    try:
+        Pickler(pickled).dump(workload.objective)
+    except (pickle.PicklingError, TypeError) as error:
+        raise InputError(f"objective: it cannot be sent to workers ({error}); make that object inside it") from error
+    return PackedObjective(pickled.getvalue(), workload.workdir, [Path(entry).absolute() for entry in sys.path])
+
+
+def pack_for_nodes(workload: Workload, local: PackedObjective) -> PackedObjective:
+    folders = {*workload.code, *filter(None, [workload.workdir])}
+    roots = [folder for folder in folders if not any(parent in folders for parent in folder.parents)]
+    copies = [_copy(folder, sorted(folder.iterdir())) for folder in workload.objective.folders]
+    copies += [_copy(root, _code_files(root, workload.leave_out)) for root in roots]
+    shipped = [path for path in local.imports if any(path.is_relative_to(root) for root in roots)]
+    return PackedObjective(local.pickled, workload.workdir, shipped, copies)
+
+
+def _code_files(root: Path, leave_out: tuple[Path, ...]) -> list[Path]:
+    """All but hidden files, caches, environments and studies."""
+    files, size = [], 0
+    for folder, inner, names in os.walk(root):
+        inner[:] = sorted(name for name in inner if not _is_clutter(Path(folder, name), leave_out))
+        for file in (Path(folder, name) for name in sorted(names) if not name.startswith(".")):
+            if file.is_file() and file not in leave_out:
+                files.append(file)
+                size += file.stat().st_size
+        if size > MOST_CODE_BYTES:
+            raise InputError(
+                f"{root} is sent to the nodes, but holds more than the limit of 500 MB; move data out of it"
+            )
+    return files
+
+
+def _is_clutter(folder: Path, leave_out: tuple[Path, ...]) -> bool:
+    marked = any((folder / marker).exists() for marker in (FILE, "pyvenv.cfg", "conda-meta"))
+    return marked or folder.name.startswith(".") or folder.name == "__pycache__" or folder in leave_out
+
+
+def _copy(root: Path, files: list[Path]) -> _Copy:
+    import ray
+
+    states = [(str(file), (status := file.stat()).st_size, status.st_mtime_ns) for file in files]
+    digest = hashlib.sha256(repr((root, states)).encode()).hexdigest()[:24]
+    return _Copy(root, digest, [ray.put(piece) for piece in _pieces(root, files)])
+
+
+def _pieces(root: Path, files: list[Path]) -> Iterator[list[tuple[str, int, bytes]]]:
+    piece, size = [], 0
+    for path in files:
+        with path.open("rb") as file:
+            while True:
+                content = file.read(_PIECE_BYTES)
+                piece.append((str(path.relative_to(root)), path.stat().st_mode & 0o777, content))
+                if (size := size + len(content)) >= _PIECE_BYTES:
+                    yield piece
+                    piece, size = [], 0
+                if len(content) < _PIECE_BYTES:
+                    break
+    yield piece

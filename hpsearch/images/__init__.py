@@ -1,0 +1,1 @@
+"""From image files and tables to arrays and splits."""

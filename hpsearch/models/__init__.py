@@ -1,0 +1,1 @@
+"""Keras models as objectives, and the use of a winning model."""

@@ -1,0 +1,1 @@
+"""The built-in VGG and its fast training step."""

@@ -1,0 +1,29 @@
+"""A "same" convolution with its bias, done in the cheapest way for its shape and the device."""
+
+import tensorflow as tf
+
+from hpsearch.models.device import Device
+from hpsearch.models.vgg.spectrum import waves
+
+SMALL_SIDE = 8  # beyond this, transforming a map costs more than it saves
+
+
+def convolve(x: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor, device: Device) -> tf.Tensor:
+    """Takes and gives float32: on a CPU, the other ops lose more in bfloat16 than the casts cost."""
+    dtype = tf.bfloat16 if device.bfloat16 else tf.float32
+    x, kernel = tf.cast(x, dtype), tf.cast(kernel, dtype)
+    if not device.gpu and x.shape[1] <= SMALL_SIDE and kernel.shape[0] > 1:
+        return tf.nn.bias_add(tf.cast(_by_waves(x, kernel), tf.float32), bias)
+    y = tf.nn.conv2d(x, kernel, 1, "SAME")
+    return tf.cast(tf.nn.bias_add(y, tf.cast(bias, dtype)), tf.float32)  # oneDNN fuses this bias, both ways
+
+
+def _by_waves(x: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+    side, (taps, _, inputs, outputs) = x.shape[1], kernel.shape
+    of_map, of_kernel, back = (tf.constant(matrix, x.dtype) for matrix in waves(side, taps))
+    count = of_map.shape[0]
+    x = of_map @ tf.reshape(tf.transpose(x, (1, 2, 0, 3)), (side * side, -1))
+    kernel = of_kernel @ tf.reshape(kernel, (taps * taps, -1))
+    y = tf.reshape(x, (count, -1, inputs)) @ tf.reshape(kernel, (count, inputs, outputs))
+    y = back @ tf.reshape(y, (count, -1))
+    return tf.transpose(tf.reshape(y, (side, side, -1, outputs)), (2, 0, 1, 3))

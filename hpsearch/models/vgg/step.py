@@ -1,0 +1,100 @@
+"""The traced steps. They hold no values, so trials share them and nothing can pass from one to the next."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import tensorflow as tf
+
+from hpsearch.models.device import Device
+from hpsearch.models.vgg.network import NORM_MOMENTUM, Network, Pass
+from hpsearch.objectives.timing import stopwatch
+
+KEPT_NETWORKS = 16
+
+
+class Traced:
+    """A function of tensors that is traced by its first call, for every batch size at once."""
+
+    def __init__(self, function: Callable[..., Any], compiled: bool = False) -> None:
+        self._function = function
+        self._compiled = compiled
+        self._graph: Callable[..., Any] | None = None
+
+    def __call__(self, *batch: tf.Tensor, **fixed: tf.Tensor) -> Any:
+        """The first axis of the positional arguments may differ between calls."""
+        if self._graph is not None:
+            return self._graph(*batch, **fixed)
+        with stopwatch.timing("tracing"):  # with the first run, in which TensorFlow builds its kernels
+            self._graph = tf.function(
+                self._function, autograph=False, jit_compile=self._compiled
+            ).get_concrete_function(
+                *(tf.TensorSpec((None, *tensor.shape[1:]), tensor.dtype) for tensor in batch),
+                **{name: tf.TensorSpec.from_tensor(tensor) for name, tensor in fixed.items()},
+            )
+            return self._graph(*batch, **fixed)
+
+
+@functools.lru_cache(KEPT_NETWORKS)
+def training_step(network: Network, device: Device, penalised: bool) -> Traced:
+    """Gives the gradient of the mean loss, the new moving statistics, and `totals` with this batch's added.
+
+    `rates` are dropout, L1 and L2; `count` is the number of this step in its training, from 1.
+    """
+
+    def step(
+        images: tf.Tensor,
+        labels: tf.Tensor,
+        weights: tf.Tensor,
+        statistics: tf.Tensor,
+        totals: tf.Tensor,
+        rates: tf.Tensor,
+        class_weights: tf.Tensor,
+        seed: tf.Tensor,
+        count: tf.Tensor,
+    ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+        dropout, l1, l2 = tf.unstack(rates)
+        run = Pass(device, True, dropout, seed)
+        parts = network.unpack(weights, True)
+        logits = network.logits(images, parts, network.unpack(statistics, False), run)
+        losses = tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits) * tf.gather(class_weights, labels)
+        if penalised:
+            kernels = [part for part, weight in zip(parts, network.layout(True), strict=True) if weight.fill is None]
+            losses += l1 * tf.add_n([tf.reduce_sum(tf.abs(kernel)) for kernel in kernels])
+            losses += 2 * l2 * tf.add_n([tf.nn.l2_loss(kernel) for kernel in kernels])
+        (gradient,) = tf.gradients(tf.reduce_mean(losses), weights)
+        if run.moments:
+            # As in Adam, the average gives no weight to its arbitrary start, which would spoil early validations.
+            share = (1 - NORM_MOMENTUM) / (1 - NORM_MOMENTUM**count)
+            statistics += share * (tf.concat(run.moments, 0) - statistics)
+        return gradient, statistics, totals + _totals(losses, _hits(logits, labels))
+
+    return Traced(step, device.gpu)
+
+
+@functools.lru_cache(KEPT_NETWORKS)
+def validation_step(network: Network, device: Device) -> Traced:
+    """Gives `totals` with this batch's added, and which of its images were named rightly.
+
+    Always in float32, so that a score is exactly the delivered model's.
+    """
+
+    def step(
+        images: tf.Tensor, labels: tf.Tensor, weights: tf.Tensor, statistics: tf.Tensor, totals: tf.Tensor
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        values = network.unpack(weights, True), network.unpack(statistics, False)
+        logits = network.logits(tf.cast(images, tf.float32), *values, Pass(replace(device, bfloat16=False)))
+        hits = _hits(logits, labels)
+        return totals + _totals(tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits), hits), hits
+
+    return Traced(step, device.gpu)
+
+
+def _hits(logits: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
+    return tf.cast(tf.equal(tf.argmax(logits, 1, tf.int32), labels), tf.float32)
+
+
+def _totals(losses: tf.Tensor, hits: tf.Tensor) -> tf.Tensor:
+    """The summed loss and the number of right answers."""
+    return tf.cast(tf.stack([tf.reduce_sum(losses), tf.reduce_sum(hits)]), tf.float64)

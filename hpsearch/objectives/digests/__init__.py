@@ -1,0 +1,1 @@
+"""Digests of users' code, by which a study notices an edit."""

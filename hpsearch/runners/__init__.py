@@ -1,1 +1,0 @@
-"""Runners carry a study's jobs to whatever trains them, and its results back."""

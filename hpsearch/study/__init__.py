@@ -1,0 +1,1 @@
+"""A study: its settings, ask and tell, and its record in SQLite."""

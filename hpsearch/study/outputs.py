@@ -1,0 +1,122 @@
+"""The one rule for outputs: unless forced, they replace only a file that hpsearch wrote and nobody has changed.
+
+Such a file is known by a checksum of its name and content. A page carries its own, so that it is known on any machine.
+For other formats a receipt is kept in the cache, which leaves the file plain and its folder free of clutter.
+"""
+
+import hashlib
+import json
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from hpsearch.errors import InputError
+from hpsearch.study.record import Record
+from hpsearch.study.store import FILE
+from hpsearch.util.caches import cache_folder
+from hpsearch.util.files import replacing
+
+PAGE_SUFFIXES = (".html", ".htm")
+Origin = dict[str, Any]  # the comparison that a file is a result of; empty for any other output
+
+_SEAL = b"\n<!-- hpsearch "
+# Release 0.3.0 sealed nothing, so its reports are known by their frame alone.
+_UNSEALED_REPORT = re.compile(
+    rb'<!doctype html>\n<html lang="en">\n<head>\n.{,2000}? \xc2\xb7 hpsearch</title>\n<style>'
+    rb".*keepFresh\(document\.body\.dataset\.version\);\n}\);</script>\n</body>\n</html>",
+    re.DOTALL,
+)
+
+
+def write_output(path: Path, content: bytes, force: bool = False, origin: Origin | None = None) -> None:
+    """A file with the same content has nothing to lose. If forced, a link is replaced, and not written through."""
+    about = json.dumps(origin or {}).replace(">", r"\u003e").encode()  # so that it cannot end a page's comment
+    if is_page := path.suffix.lower() in PAGE_SUFFIXES:
+        content = _sealed(path, content, about)
+    written = _hasher(path, content).hexdigest()
+    check_output(path, force or checksum(path) == written)
+    with replacing(path) as draft:
+        draft.write_bytes(content)
+    if not is_page:
+        with suppress(InputError), replacing(_receipt(written)) as draft:  # without one, the file is only safer
+            draft.write_bytes(about)
+
+
+def check_output(path: Path, force: bool = False) -> None:
+    """For a command to call before its slow work."""
+    if os.path.isdir(path):  # noqa: PTH112 (pathlib raises where it may not look)
+        raise InputError(f"cannot write {path}: it is a folder")
+    if force or _is_vacant(path):
+        return
+    if (origin := origin_of(path)) is None:
+        raise refusal(path)
+    if origin:
+        raise refusal(path, "holds a comparison's results")
+
+
+def check_not_data(path: Path, record: Record, force: bool) -> None:
+    """A study's data is the user's, whoever wrote it."""
+    data = record.settings.source.get("data")
+    if data and not force and not _is_vacant(path) and os.path.realpath(data) == os.path.realpath(path):
+        raise refusal(path, "is the study's data")
+
+
+def make_way(path: Path, force: bool) -> None:
+    """For an output that `write_output` cannot write, such as a folder or a database."""
+    check_output(path, force)
+    try:
+        path.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from None
+
+
+def refusal(path: Path, why: str = "is not known to be hpsearch's own unchanged output") -> InputError:
+    return InputError(
+        f"{path} {why}; move it or choose another place, or replace it with --force (in Python, force=True)"
+    )
+
+
+def _is_vacant(path: Path) -> bool:
+    """Whether there is nothing to lose: no file, or an empty one such as `mktemp` makes."""
+    return not os.path.lexists(path) or checksum(path) == _hasher(path).hexdigest()
+
+
+def origin_of(path: Path) -> Origin | None:
+    """None unless the file is as hpsearch wrote it."""
+    if (found := checksum(path)) is None:
+        return None
+    with suppress(OSError, ValueError):
+        if path.suffix.lower() not in PAGE_SUFFIXES:
+            return json.loads(_receipt(found).read_bytes())
+        whole = path.read_bytes()
+        page, _, seal = whole.rpartition(_SEAL)
+        about = seal.partition(b" ")[2].removesuffix(b" -->\n")
+        if whole == _sealed(path, page, about):
+            return json.loads(about)
+        if path.name == "report.html" and path.with_name(FILE).exists() and _UNSEALED_REPORT.fullmatch(whole):
+            return {}
+    return None
+
+
+def checksum(path: Path) -> str | None:
+    """None for what hpsearch never writes, such as a link or a pipe, and for what cannot be read."""
+    with suppress(OSError):
+        if path.is_file() and not path.is_symlink():
+            with path.open("rb") as file:
+                return hashlib.file_digest(file, lambda: _hasher(path)).hexdigest()
+    return None
+
+
+def _hasher(path: Path, content: bytes = b"") -> "hashlib._Hash":
+    """The name counts, since a copy under another name is the user's. The folder does not, since folders move."""
+    return hashlib.sha256(os.fsencode(path.name) + b"/" + content)
+
+
+def _sealed(path: Path, page: bytes, about: bytes) -> bytes:
+    return b"%s%s%s %s -->\n" % (page, _SEAL, _hasher(path, page + about).hexdigest().encode(), about)
+
+
+def _receipt(checksum: str) -> Path:
+    return cache_folder("outputs") / checksum

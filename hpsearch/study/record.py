@@ -1,0 +1,139 @@
+"""A study as it stands, for reading. Opening one runs no code from it."""
+
+import copy
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hpsearch.history import History, State, Trial
+from hpsearch.space.parameters import read_space
+from hpsearch.space.values import Config
+from hpsearch.study.settings import Settings
+from hpsearch.study.store import Store
+from hpsearch.util.locks import is_claimed
+
+
+@dataclass(frozen=True)
+class Best:
+    config: Config
+    value: float
+    epoch: int
+    trial: int
+    finished: bool  # false only if no trial ran to its end
+
+
+class Record:
+    """What `Study.open` returns: a snapshot that later writes do not change."""
+
+    def __init__(self, store: Store, path: Path | None) -> None:
+        self.path = path
+        self._store = store
+        self.live = path is not None and is_claimed(path)  # whether a search is writing to it
+        with store.snapshot():
+            self.facts = store.facts()  # docs/storage.md lists them
+            self.settings = Settings(**self.facts["settings"])
+            self.history = history = new_history(self.settings, self.facts.get("earlier"))
+            trials = [Trial(**row, sign=history.sign, score=history.score) for row in store.trials()]
+            for number, value, seconds in store.curves():
+                trials[number].add_epoch(math.nan if value is None else value, seconds)
+            for trial in trials:
+                if trial.state is State.RUNNING and not self.live:
+                    trial.state = State.INTERRUPTED
+                history.add(trial)
+            history.results = store.results()
+            self.timings = store.timings()  # workers' seconds by phase
+            self._epoch_rows, self._job_rows, history.jobs, history.elapsed = store.extent()
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} of {len(self.trials):,} trials by {self.settings.strategy}: {self.best}>"
+
+    @property
+    def trials(self) -> list[Trial]:
+        return self.history.trials
+
+    @property
+    def winner(self) -> Trial | None:
+        """The trial that the finalists' round chose or, without one, the leader. None before any finite value."""
+        return self.trials[self.outcome["trial"]] if self.outcome else self.history.leader
+
+    @property
+    def best(self) -> Best | None:
+        """The winner, with its score in the search."""
+        winner = self.winner
+        if winner is None or winner.value is None or winner.scored_epoch is None:
+            return None
+        finished = winner.state is State.FINISHED
+        return Best(copy.deepcopy(winner.config), winner.value, winner.scored_epoch, winner.number, finished)
+
+    @property
+    def stop_reason(self) -> str | None:
+        return self.facts.get("stop_reason")
+
+    @property
+    def done(self) -> bool:
+        return self.stop_reason is not None
+
+    @property
+    def outcome(self) -> dict[str, Any] | None:
+        """The winner of a search that ran to its end: see `hpsearch.study.outcome.Outcome`."""
+        return self.facts.get("outcome")
+
+    @property
+    def test_scorings(self) -> int:
+        """How many winners have been scored on the test split: an extended study chooses one anew."""
+        return self.facts.get("test_scorings", 0)
+
+    @property
+    def edits(self) -> list[dict[str, Any]]:
+        """The edits to its code that were called harmless: what `changed`, `after_trials` and `when`."""
+        return self.facts.get("edits", [])
+
+    def epoch_rows(self) -> list[tuple[Any, ...]]:
+        """Every charged epoch in the order told, with the fields of `store.EpochRow`."""
+        with self._store.snapshot():
+            return self._store.epochs(self._epoch_rows)
+
+    def some_epoch_rows(self, trials: list[int]) -> list[tuple[Any, ...]]:
+        """The rows of these trials, and of every trial's first epoch."""
+        with self._store.snapshot():
+            return self._store.some_epochs(self._epoch_rows, trials)
+
+    def epoch_numbers(self) -> np.ndarray:
+        """Every charged epoch's trial, value, elapsed and repeat, in a small part of the rows' memory."""
+        fields = [("trial", int), ("value", float), ("elapsed", float), ("repeat", bool)]
+        with self._store.snapshot():
+            return np.fromiter(self._store.epoch_numbers(self._epoch_rows), fields)
+
+    def job_rows(self) -> list[tuple[Any, ...]]:
+        """Every job in the order started, with the fields of `store.JobRow`."""
+        with self._store.snapshot():
+            return self._store.jobs(self._job_rows)
+
+
+def new_history(settings: Settings, earlier: dict[str, Any] | None = None) -> History:
+    history = History(read_space(settings.parameters), settings.epochs, settings.goal, settings.score, settings.seed)
+    history.budget, history.time_limit, history.pausable = settings.budget, settings.time, settings.pausable
+    if earlier:
+        past = History(read_space(earlier["parameters"]), earlier["epochs"], settings.goal, earlier["score"])
+        history.earlier = past
+        for number, (config, state, values, seconds) in enumerate(earlier["trials"]):
+            trial = Trial(number, config, 0, past.sign, past.score, State(state))
+            for value, spent in zip(values, seconds, strict=True):
+                trial.add_epoch(value, spent)
+            past.add(trial)
+            past.results.append((number, trial.reached))
+    return history
+
+
+def lessons(record: Record) -> dict[str, Any]:
+    """What a later study keeps of this one for a warm start, so that it needs no other folder."""
+    trials = [
+        [trial.config, State.PAUSED if trial.pending else trial.state, trial.values, trial.seconds]
+        for trial in record.trials
+        if trial.values or not trial.pending
+    ]
+    settings = record.settings
+    return {"parameters": settings.parameters, "epochs": settings.epochs, "score": settings.score, "trials": trials}

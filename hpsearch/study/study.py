@@ -1,0 +1,383 @@
+"""Ask, tell and the budget."""
+
+import copy
+import json
+import math
+import platform
+import threading
+import time
+import weakref
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from hpsearch.errors import InputError, SearchError
+from hpsearch.history import Goal, Score, State, Trial
+from hpsearch.space.values import Config, plain
+from hpsearch.strategies import Continue, Start, Stop, Strategy
+from hpsearch.study.metrics import read_result
+from hpsearch.study.opening import default_score, make_settings, open_store
+from hpsearch.study.outcome import Outcome
+from hpsearch.study.record import Record, new_history
+from hpsearch.study.settings import Settings
+from hpsearch.study.store import EpochRow, JobRow, Store
+
+BUDGET_SPENT, TIME_UP = "the budget is spent", "the time is up"
+Clock = Callable[[], float]
+
+# Running a notebook's cell again opens a folder that the cell's last study still holds.
+_writers: weakref.WeakValueDictionary[Path, "Study"] = weakref.WeakValueDictionary()
+
+
+@dataclass(frozen=True)
+class Job:
+    trial: int
+    config: Config
+    seed: int
+    epochs: range
+
+
+@dataclass
+class _Lease:
+    """A job that is out with a worker."""
+
+    row: int
+    worker: int
+    next_epoch: int
+    since: float
+
+
+class Study(Record):
+    """A search that hands out jobs and records their results. Given a folder that holds it already, it goes on."""
+
+    def __init__(
+        self,
+        parameters: Mapping[str, Any] | None = None,
+        strategy: Any = "auto",
+        budget: int | None = None,
+        epochs: int = 1,
+        goal: Goal | None = None,
+        seed: int = 0,
+        path: str | Path | None = None,
+        *,
+        metric: str | None = None,
+        score: Score | None = None,
+        trials: Sequence[Config] = (),
+        time: str | float | None = None,
+        warm_start: str | Path | Record | None = None,
+        pausable: bool = True,
+        clock: Clock = time.monotonic,
+    ) -> None:
+        score = default_score(path, keeps_weights=False) if score is None else score
+        settings, chooser = make_settings(parameters, trials, strategy, budget, time, epochs, metric, goal, seed, score)
+        self._begin(replace(settings, pausable=pausable), chooser, path, warm_start, clock)
+
+    @classmethod
+    def from_settings(
+        cls,
+        settings: Settings,
+        strategy: Strategy,
+        path: str | Path | None,
+        warm_start: str | Path | Record | None = None,
+        harmless_edit: bool = False,
+    ) -> Self:
+        study = cls.__new__(cls)
+        study._begin(settings, strategy, path, warm_start, time.monotonic, harmless_edit)
+        return study
+
+    @staticmethod
+    def open(path: str | Path) -> Record:
+        """Read a stored study, also while a search is writing to it."""
+        return Record(Store.read(Path(path)), Path(path))
+
+    def _begin(
+        self,
+        settings: Settings,
+        strategy: Strategy,
+        path: str | Path | None,
+        warm_start: str | Path | Record | None,
+        clock: Clock,
+        harmless_edit: bool = False,
+    ) -> None:
+        folder = None if path is None else Path(path).expanduser().absolute()
+        earlier = self.open(warm_start) if isinstance(warm_start, str | Path) else warm_start
+        if folder and (holder := _writers.get(folder.resolve())):
+            holder._close("a newer Study in this process has opened that folder; use the newest, or make another")
+        super().__init__(open_store(settings, folder, earlier, harmless_edit), folder)
+        if folder:
+            _writers[folder.resolve()] = self
+        self._closed_since: str | None = None
+        self.strategy = strategy
+        self._epoch_rows = self._job_rows = -1  # its own rows all belong to it
+        self._mutex = threading.RLock()
+        self._leases: dict[int, _Lease] = {}
+        self._just_paused: list[Trial] = []
+        self._clock, self._clock_zero = clock, clock() - self.history.elapsed
+        with self._writing():
+            self._store.end_open_jobs(self.history.elapsed)
+            for trial in self.trials:
+                if trial.pending or (trial.saved and not settings.pausable):
+                    trial.state = State.INTERRUPTED if trial.pending else trial.state
+                    trial.saved *= settings.pausable
+                    self._store.update_trial(trial)
+
+    def close(self) -> None:
+        """Let go of the folder. The study can still be read."""
+        self._close("it has been closed; make a new Study with that path to go on")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def ask(self, worker: int | None = None, host: str | None = None) -> Job | None:
+        """The next job, or None if there is nothing to do now."""
+        with self._mutex:
+            trial, until = self._choose()
+            with self._writing():
+                for paused in self._just_paused:
+                    if paused is not trial:
+                        paused.saved = 0
+                        self._store.update_trial(paused)
+                self._just_paused.clear()
+                return None if trial is None else self._hand_out(trial, until, worker, host or platform.node())
+
+    def tell(
+        self, trial: int, epoch: int, result: Any, seconds: float | None = None, *, saved: bool | None = None
+    ) -> bool:
+        """Record an epoch's value or dict of metrics, and return whether its job has more epochs to train.
+
+        `saved` says whether the trial's state after this epoch is kept. By default it is, where a job ends.
+        """
+        value, metrics = read_result(result, self.settings.metric)
+        if seconds is not None and not 0 <= seconds < math.inf:
+            raise InputError(f"seconds: expected a time of at least 0, not {seconds!r}")
+        with self._mutex:
+            told, lease, now = self._trial(trial), self._leases.get(trial), self._tick()
+            # A loop that does not break at a NaN goes on telling. Those epochs cost, but do not count.
+            after_the_end = told.state is State.DIVERGED and told.paid < epoch <= told.target
+            if lease is None and not after_the_end:
+                raise InputError(f"trial {trial} is {told.state}, and has no job to tell epoch {epoch} for")
+            if lease and epoch != lease.next_epoch:
+                raise InputError(f"trial {trial} must be told epoch {lease.next_epoch} next, not {epoch}")
+            epoch = int(epoch)
+            seconds = float(seconds if seconds is not None else now - lease.since if lease else 0)
+            value = value if math.isfinite(value) else math.nan
+            is_new = epoch > told.reached and not after_the_end
+            with self._writing():
+                if epoch > told.paid:
+                    self._charge(told, epoch)
+                    row = EpochRow(told.number, epoch, value, json.dumps(metrics), seconds, now, not is_new)
+                    self._store.add_epoch(row)
+                if is_new:
+                    told.add_epoch(value, seconds)
+                    self.history.rank(told)
+                if lease:
+                    lease.next_epoch, lease.since = epoch + 1, now
+                    self._advance(told, epoch, value, saved)
+                self._store.update_trial(told)
+            return told.state is State.RUNNING
+
+    def finish(self, trial: int) -> None:
+        """End a trial early and well, as when it has stopped improving."""
+        with self._mutex:
+            if self._trial(trial).values:
+                self._end(trial, State.FINISHED, None)
+            else:
+                self.fail(trial, "it ended without reporting a result")
+
+    def fail(self, trial: int, cause: object) -> None:
+        """End a trial badly. The epoch that it failed in is charged, and it can no longer win."""
+        self._end(trial, State.FAILED, str(cause).encode(errors="replace").decode())
+
+    def release(self, trial: int) -> None:
+        """Take back a job whose worker is gone. It is handed out again, and lost epochs are redone without charge."""
+        with self._writing():
+            released = self._trial(trial)
+            if lease := self._leases.pop(trial, None):
+                released.state = State.INTERRUPTED
+                released.saved *= self.settings.pausable
+                self._store.end_job(lease.row, self._tick())
+                self._store.update_trial(released)
+
+    def forget(self, trial: int) -> None:
+        """Note that a trial's saved state is gone, so that continuing it repeats its epochs."""
+        with self._writing():
+            self._trial(trial).saved = 0
+            self._store.update_trial(self.trials[trial])
+
+    def start_over_without_results(self) -> None:
+        """Trials that all failed before any result show a broken objective, not bad settings, so they run again."""
+        with self._writing():
+            if self.trials and not self._leases and not any(trial.values for trial in self.trials):
+                self._store.remove_trials()
+                self._set_fact("stop_reason", None)
+                self.history = new_history(self.settings, self.facts.get("earlier"))
+
+    def note(self, name: str, value: Any) -> None:
+        """Keep a fact with the study."""
+        with self._writing():
+            self._set_fact(name, value)
+
+    def conclude(self, outcome: Outcome) -> None:
+        """Record the winner. Each score on the test split is counted, since it may steer what the user does next."""
+        with self._writing():
+            self._set_fact("outcome", outcome)
+            if outcome["test"]:
+                self._set_fact("test_scorings", self.test_scorings + 1)
+
+    def add_timings(self, seconds: dict[str, float]) -> None:
+        with self._writing():
+            self._store.add_timings(seconds)
+            self.timings = self._store.timings()
+
+    @property
+    def done(self) -> bool:
+        """Whether no job is out and none will come."""
+        with self._mutex:
+            return not self._leases and self._choose()[0] is None
+
+    @property
+    def out_of_time(self) -> bool:
+        self._tick()
+        return self.history.seconds_left <= 0
+
+    def _close(self, cause: str) -> None:
+        with self._mutex:
+            if self.path and self.live:
+                self._store.close()
+                self._store, self.live, self._closed_since = Store.read(self.path), False, cause
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        with self._mutex:
+            if self._closed_since:
+                raise InputError(f"this Study can no longer write to {self.path}, since {self._closed_since}")
+            with self._store.transaction():
+                yield
+
+    def _choose(self) -> tuple[Trial | None, int]:
+        """The trial to train next and the epoch to train it to. Changes nothing, except to note the search's end."""
+        if self.stop_reason:
+            return None, 0
+        choice = self._next_work()
+        if not isinstance(choice, str):
+            return choice
+        if not self._leases:
+            self.note("stop_reason", choice)
+        return None, 0
+
+    def _next_work(self) -> tuple[Trial, int] | str:
+        """A trial and its last epoch, or the reason why there is none."""
+        history, first, started = self.history, self.settings.trials, len(self.trials)
+        if self.out_of_time:
+            return self._with_remark(TIME_UP)
+        for trial in history.pending.values():
+            if trial.state is State.INTERRUPTED:
+                return trial, trial.target
+        left = history.epochs_left if self.strategy.stops_early else math.inf
+        if left <= 0 or (not self.strategy.stops_early and started >= (history.budget or math.inf)):
+            return self._with_remark(BUDGET_SPENT)
+
+        rng = np.random.default_rng([history.seed, history.jobs])
+        proposal = Start(first[started]) if started < len(first) else self.strategy.propose(history, rng)
+        if proposal is None or isinstance(proposal, Stop):
+            return proposal.reason if proposal else "the strategy has nothing more to propose"
+        trial = self._trial_for(proposal)
+        until = min(int(proposal.until or history.epochs), history.epochs)
+        if until <= trial.reached or (until < history.epochs and not self.strategy.stops_early):
+            raise SearchError(f"the strategy proposed {proposal}: it must go further, or set `stops_early` to pause")
+        until = int(min(until, trial.saved + left))
+        return (trial, until) if until > trial.reached else self._with_remark(BUDGET_SPENT)
+
+    def _trial_for(self, proposal: Start | Continue) -> Trial:
+        if isinstance(proposal, Start):
+            history, number = self.history, len(self.trials)
+            seed = int(np.random.SeedSequence(history.seed, spawn_key=[number]).generate_state(1)[0] >> 1)
+            config = plain(proposal.config, "the strategy's configuration")
+            return Trial(number, config, seed, history.sign, history.score)
+        if not isinstance(proposal, Continue) or self._trial(proposal.trial).state is not State.PAUSED:
+            raise SearchError(f"the strategy proposed {proposal!r}, which neither starts nor continues a paused trial")
+        return self.trials[proposal.trial]
+
+    def _with_remark(self, reason: str) -> str:
+        waiting = len(self.settings.trials) - len(self.trials)
+        if self._leases:
+            return reason
+        remark = f"{waiting} of the listed trials did not run" if waiting > 0 else self.strategy.remark(self.history)
+        return f"{reason}; {remark}" if remark else reason
+
+    def _hand_out(self, trial: Trial, until: int, worker: int | None, host: str) -> Job:
+        history, now, redone = self.history, self._tick(), trial.state is State.INTERRUPTED
+        if worker is None:
+            worker = min(set(range(len(self._leases) + 1)) - {lease.worker for lease in self._leases.values()})
+        if self.outcome:
+            self._set_fact("outcome", None)
+        if not redone:
+            history.jobs += 1
+            trial.target, trial.paid = until, trial.saved
+        trial.state, trial.host = State.RUNNING, host
+        if trial.number == len(self.trials):
+            history.add(trial)
+            self._store.add_trial(trial)
+        else:
+            history.pending[trial.number] = trial
+            self._store.update_trial(trial)
+        row = self._store.add_job(JobRow(trial.number, trial.saved + 1, until, worker, host, now, None, redone))
+        self._leases[trial.number] = _Lease(row, worker, trial.saved + 1, now)
+        return Job(trial.number, copy.deepcopy(trial.config), trial.seed, range(trial.saved + 1, until + 1))
+
+    def _advance(self, trial: Trial, epoch: int, value: float, saved: bool | None) -> None:
+        if math.isnan(value):
+            self._close_job(trial, State.DIVERGED, f"the value at epoch {epoch} was not finite")
+        elif epoch == self.history.epochs:
+            self._close_job(trial, State.FINISHED, None)
+        elif epoch == trial.target:
+            trial.saved = trial.saved if saved is False else epoch
+            self._close_job(trial, State.PAUSED, None)
+            if not self.settings.pausable:
+                self._just_paused.append(trial)
+        elif saved:
+            trial.saved = epoch
+
+    def _end(self, number: int, state: State, cause: str | None) -> None:
+        with self._writing():
+            trial = self._trial(number)
+            if trial.pending or trial.state is State.PAUSED:
+                if trial.pending and state is State.FAILED:
+                    self._charge(trial, trial.paid + 1)
+                self._close_job(trial, state, cause)
+                self._store.update_trial(trial)
+
+    def _close_job(self, trial: Trial, state: State, cause: str | None) -> None:
+        trial.state, trial.cause = state, cause
+        trial.saved *= state is State.PAUSED
+        self.history.rank(trial)
+        self.history.pending.pop(trial.number, None)
+        self.history.results.append((trial.number, trial.reached))
+        self._store.add_result(trial.number, trial.reached)
+        if lease := self._leases.pop(trial.number, None):
+            self._store.end_job(lease.row, self._tick())
+
+    def _charge(self, trial: Trial, epoch: int) -> None:
+        trial.paid = epoch
+        trial.charged += 1
+        self.history.spent += 1
+
+    def _trial(self, number: int) -> Trial:
+        if not isinstance(number, int | np.integer) or not 0 <= number < len(self.trials):
+            raise InputError(f"there is no trial {number!r}")
+        return self.trials[number]
+
+    def _set_fact(self, name: str, value: Any) -> None:
+        self._store.set_fact(name, value)
+        self.facts[name] = value
+
+    def _tick(self) -> float:
+        self.history.elapsed = self._clock() - self._clock_zero
+        return self.history.elapsed

@@ -1,0 +1,1 @@
+"""Files, locks, text, and loading users' code. Nothing here knows of searches."""
