@@ -13,13 +13,17 @@ from hpsearch.study.settings import duration, whole_number
 
 @dataclass(frozen=True)
 class RunOptions:
-    workers: int | None = None  # None: as many as the cores or GPUs allow
+    workers: int | None = None  # None: as many as the cores or GPUs allow; 0: in this process, without Ray
     cpus_per_trial: int | None = None
     gpus_per_trial: float | None = None
     address: str | None = None  # of an existing Ray cluster
     finalists: int | None = None  # None: as many as a fifth of the search pays for, if the objective makes models
     epoch_timeout: float | None = None  # seconds
     checkpoint_cap: int = 10**10  # bytes
+
+    def __post_init__(self) -> None:
+        if self.workers == 0 and self.address:
+            raise InputError("address: with 0 workers, trials run in this process and use no cluster; leave one out")
 
     def updated(self, **changes: Any) -> Self:
         return replace(self, **changes)
@@ -28,7 +32,7 @@ class RunOptions:
     def read(cls, given: Mapping[str, Any]) -> Self:
         """From a mapping that may hold other keys too. None means not given."""
         readers: dict[str, Any] = {
-            "workers": whole_number,
+            "workers": lambda value, place: whole_number(value, place, least=0),
             "cpus_per_trial": whole_number,
             "gpus_per_trial": _gpus,
             "address": _address,
