@@ -13,7 +13,7 @@ import pandas as pd
 from hpsearch.analysis import frames, images
 from hpsearch.analysis.effects import Groups, as_yaml, group, neighbours, summarise, wider
 from hpsearch.analysis.importance import Importance, importance
-from hpsearch.analysis.ranking import known_until, standings
+from hpsearch.analysis.ranking import known_until, win_rates
 from hpsearch.analysis.status import by_cause, status_of
 from hpsearch.errors import InputError
 from hpsearch.history import State, Trial
@@ -86,7 +86,7 @@ class Analysis:
     def standing(self) -> pd.DataFrame:
         """The share of the other trials that each one beats, at equal epochs. NaN if it told none."""
         told = [trial for trial in self.history.trials if trial.values]
-        shares = pd.Series(standings(told, self.history.epochs), [trial.number for trial in told], dtype=float)
+        shares = pd.Series(win_rates(told, self.history.epochs), [trial.number for trial in told], dtype=float)
         return self.trials[["trial", "state", "value"]].assign(standing=shares)
 
     @cached_property

@@ -17,7 +17,7 @@ def known_until(trial: Trial, epochs: int) -> int:
     return epochs if is_whole(trial) else trial.reached
 
 
-def standings(trials: Sequence[Trial], epochs: int) -> Floats:
+def win_rates(trials: Sequence[Trial], epochs: int) -> Floats:
     """The share of the other trials that each one beats, a pair being judged at the last epoch known for both.
 
     Every trial must have told an epoch. A tie counts a half.

@@ -8,7 +8,7 @@ from hpsearch import Analysis, Study, Trial
 from hpsearch.analysis.effects import wider
 from hpsearch.analysis.findings import findings
 from hpsearch.analysis.importance import importance
-from hpsearch.analysis.ranking import standings
+from hpsearch.analysis.ranking import win_rates
 from hpsearch.history import State
 from hpsearch.space.parameters import read_space
 
@@ -65,7 +65,7 @@ def test_standing_compares_each_pair_at_the_last_epoch_that_both_reached():
         return (1 + np.sign(max(a.values[:epoch]) - max(b.values[:epoch]))) / 2
 
     expected = [np.mean([wins(a, b) for b in trials if b is not a]) for a in trials]
-    assert standings(trials, 6) == pytest.approx(expected)
+    assert win_rates(trials, 6) == pytest.approx(expected)
 
 
 def test_scores_of_trials_stopped_early_stay_apart_from_finished_ones(play):
