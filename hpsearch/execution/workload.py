@@ -1,11 +1,9 @@
 """Brings an objective to a worker, with its code and data if the worker is on another node."""
 
-import fcntl
 import hashlib
 import io
 import os
 import pickle
-import shutil
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -17,7 +15,7 @@ import cloudpickle
 from hpsearch.errors import InputError
 from hpsearch.objectives.protocol import Objective
 from hpsearch.study.store import FILE
-from hpsearch.util.caches import cache_folder
+from hpsearch.util.caches import build_once, cache_folder
 
 MOST_CODE_BYTES = 500 * 10**6
 _PIECE_BYTES = 2**26
@@ -43,23 +41,16 @@ class _Copy:
 
     def unpack(self) -> Path:
         """Only the first worker of a node fetches it; the others wait for that one."""
+        return build_once(cache_folder("shipped") / self.digest, self._fetch)
+
+    def _fetch(self, folder: Path) -> None:
         import ray
 
-        target = cache_folder("shipped") / self.digest
-        target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with target.with_suffix(".lock").open("ab") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            if not target.is_dir():
-                draft = target.with_suffix(".partial")
-                shutil.rmtree(draft, ignore_errors=True)
-                draft.mkdir()
-                for name, mode, content in (entry for piece in self.pieces for entry in ray.get(piece)):
-                    (draft / name).parent.mkdir(parents=True, exist_ok=True)
-                    with (draft / name).open("ab") as file:
-                        file.write(content)
-                    (draft / name).chmod(mode | 0o600)
-                draft.rename(target)
-        return target
+        for name, mode, content in (entry for piece in self.pieces for entry in ray.get(piece)):
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            with (folder / name).open("ab") as file:
+                file.write(content)
+            (folder / name).chmod(mode | 0o600)
 
 
 @dataclass(frozen=True)

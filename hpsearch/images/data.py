@@ -12,13 +12,14 @@ import numpy as np
 
 from hpsearch.errors import InputError, unknown
 from hpsearch.images.arrays import list_arrays
-from hpsearch.images.cache import cached_folder, mark_used
+from hpsearch.images.cache import cached_folder
 from hpsearch.images.copies import find_copies
 from hpsearch.images.decoding import Decoded, decode_all, typical_side, with_channels
 from hpsearch.images.folders import list_folder
 from hpsearch.images.listing import SPLITS, Item, Listing, in_natural_order, some_of, whole_numbers
 from hpsearch.images.splits import Example, complete_splits
 from hpsearch.images.tables import list_table
+from hpsearch.util.caches import mark_used
 
 SAMPLE = Path(__file__).with_name("sample") / "fashion-mnist.npz"
 CPU_SIZE, GPU_SIZE, MAX_SIZE = 32, 128, 2048

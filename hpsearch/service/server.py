@@ -19,9 +19,9 @@ from hpsearch.analysis.analysis import analyse
 from hpsearch.analysis.status import status_of
 from hpsearch.errors import InputError
 from hpsearch.report.page import plotly_script, render, report_page
+from hpsearch.study.lock import is_claimed
 from hpsearch.study.store import FILE
 from hpsearch.study.study import Study
-from hpsearch.util.locks import is_claimed
 
 
 def listen(folders: Sequence[Path], host: str, port: int) -> BaseWSGIServer:

@@ -15,10 +15,10 @@ from hpsearch.history import Score
 from hpsearch.space.parameters import Specs, listed_in, long_form, read_space
 from hpsearch.space.values import Config, plain
 from hpsearch.strategies import Strategy, make_strategy
+from hpsearch.study.lock import claim
 from hpsearch.study.record import Record, lessons, new_history
 from hpsearch.study.settings import DEFAULT_BUDGET, Settings, duration, some_edits, whole_number
 from hpsearch.study.store import FILE, Store
-from hpsearch.util.locks import claim
 
 _LIBRARIES = ("hpsearch", "numpy", "scipy", "ray", "tensorflow", "keras", "optuna", "scikit-optimize")
 

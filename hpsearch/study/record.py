@@ -11,9 +11,9 @@ import numpy as np
 from hpsearch.history import History, State, Trial
 from hpsearch.space.parameters import read_space
 from hpsearch.space.values import Config
+from hpsearch.study.lock import is_claimed
 from hpsearch.study.settings import Settings
 from hpsearch.study.store import Store
-from hpsearch.util.locks import is_claimed
 
 
 @dataclass(frozen=True)
