@@ -2,21 +2,29 @@
 
 import sys
 from importlib import import_module
-from pathlib import Path
 from typing import Any
 
-from hpsearch.errors import InputError, unknown
+from hpsearch.errors import InputError, SettingError, unknown
 from hpsearch.strategies.base import Continue, Proposal, Start, Stop, Strategy
+from hpsearch.strategies.builtin import NAMES
+from hpsearch.strategies.spec import StrategySpec
 from hpsearch.util.usercode import Reference
 
-__all__ = ["NAMES", "Continue", "Proposal", "Start", "Stop", "Strategy", "make_strategy"]
+__all__ = ["NAMES", "Continue", "Proposal", "Start", "Stop", "Strategy", "StrategySpec", "make_strategy"]
 
-NAMES = ("auto", "bayes", "asha", "random", "grid", "manual", "tpe", "skopt")
 ENTRY_POINTS = "hpsearch.strategies"
 
 
-def make_strategy(given: object, base: Path = Path()) -> tuple[str, Strategy]:
-    """A strategy, and the name under which a study stores it. A `file.py:Class` is looked for under `base`."""
+def make_strategy(given: object) -> tuple[StrategySpec, Strategy]:
+    """A strategy, and the spec under which a study stores it."""
+    try:
+        name, strategy = _make(given.model_dump() if isinstance(given, StrategySpec) else given)
+    except InputError as error:
+        raise SettingError("strategy", str(error).removeprefix("strategy: ")) from None
+    return StrategySpec.model_validate(name), strategy
+
+
+def _make(given: object) -> tuple[str, Strategy]:
     if isinstance(given, Strategy):
         return type(given).__name__, given
     if "optuna" in sys.modules and isinstance(given, sys.modules["optuna"].samplers.BaseSampler):
@@ -30,7 +38,7 @@ def make_strategy(given: object, base: Path = Path()) -> tuple[str, Strategy]:
     if given in NAMES:
         return given, getattr(import_module(f"hpsearch.strategies.{given}"), given.capitalize())()
     if ":" in given or given.endswith(".py"):
-        reference = Reference.parse(given, "strategy", base)
+        reference = Reference.parse(given, "strategy")
         return str(reference), _instance(reference.load(), given)
     installed = import_module("importlib.metadata").entry_points(group=ENTRY_POINTS)
     if given not in installed.names:

@@ -30,6 +30,7 @@ class Stop:
     """Nothing is left to propose. The search ends with this reason, unless a running trial changes that."""
 
     reason: str
+    exhausted: bool = False  # more budget would change nothing: the space, grid or list is used up
 
 
 Proposal = Start | Continue | Stop | None

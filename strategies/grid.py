@@ -29,7 +29,7 @@ class Grid(Strategy):
             spread = until_stale(space, (_at(space, axes, point) for point in sobol(history)))
             self._order = Untried(chain(spread, walk(space, lambda domain: listed(axis(domain)))))
         config = self._order.first(history)
-        return Stop("every point of the grid has been tried") if config is None else Start(config)
+        return Stop("every point of the grid has been tried", exhausted=True) if config is None else Start(config)
 
     def natural_budget(self, history: History, first: list[Config]) -> int:
         points = size(history.space)

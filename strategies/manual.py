@@ -11,7 +11,7 @@ class Manual(Strategy):
     """The study runs hand-picked trials first under every strategy, so this one has nothing to add."""
 
     def propose(self, history: History, rng: np.random.Generator) -> Proposal:
-        return Stop("every hand-picked trial has run")
+        return Stop("every hand-picked trial has run", exhausted=True)
 
     def natural_budget(self, history: History, first: list[Config]) -> int:
         return len(first)

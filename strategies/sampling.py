@@ -13,7 +13,7 @@ from hpsearch.space.space import Space
 from hpsearch.space.values import Config
 from hpsearch.strategies.base import Stop
 
-USED_UP = Stop("every configuration has been tried")
+USED_UP = Stop("every configuration has been tried", exhausted=True)
 
 _PATIENCE = 64  # this many repeats in a row show that drawing has little left to find
 

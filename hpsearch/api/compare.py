@@ -50,7 +50,8 @@ def compare_by_training(
 
     def studies() -> Iterator[Study]:
         for done, ((entry, index), place) in enumerate(zip(order, places, strict=True)):
-            name, strategy = make_strategy(entry.strategy)
+            chosen, strategy = make_strategy(entry.strategy)
+            name: Any = chosen.model_dump()
             own = replace(settings, strategy=name, seed=entry.seeds[index], trials=entry.first)
             with replace(plan, settings=own, strategy=strategy).open(place) as study:
                 if study.history.spent > (settings.budget or 0) * settings.epochs:

@@ -146,7 +146,7 @@ def make_entries(settings: Settings, strategies: Sequence[Any] | None, seeds: in
             raise InputError("strategies: each search needs a fresh one, so give names or classes, not instances")
         if strategy == "manual" and not settings.trials:
             raise InputError("strategies: manual runs the hand-picked `trials`, and there are none")
-        name = Path(make_strategy(strategy)[0]).name
+        name = str(make_strategy(strategy)[0])
         start = first_seed + copies[name] * _COPY_SEEDS
         copies[name] += 1
         label = name if copies[name] == 1 else f"{name} ({copies[name]})"

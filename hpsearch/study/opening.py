@@ -41,7 +41,8 @@ def make_settings(
         raise InputError('goal: say whether to "minimize" or "maximize" the metric')
     if not isinstance(metric, str | None):
         raise InputError(f"metric: expected its name, not {metric!r}")
-    name, chooser = make_strategy(strategy)
+    spec, chooser = make_strategy(strategy)
+    name: Any = spec.model_dump()
     specs, first = _first_trials(parameters, trials, name, strict)
     epochs, seed = whole_number(epochs, "epochs"), whole_number(seed, "seed", least=0)
     settings = Settings(specs, goal, name, first, epochs=epochs, metric=metric, score=score, seed=seed)

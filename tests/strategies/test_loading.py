@@ -33,7 +33,7 @@ def values_tried(strategy, budget=3):
 def test_a_file_is_stored_by_its_absolute_path(tmp_path, monkeypatch):
     (tmp_path / "counting.py").write_text(PLUGIN)
     monkeypatch.chdir(tmp_path)
-    assert make_strategy("counting.py:Count")[0] == f"{tmp_path}/counting.py:Count"
+    assert make_strategy("counting.py:Count")[0].model_dump() == f"{tmp_path}/counting.py:Count"
     assert values_tried("counting.py:Count") == [0, 1, 2]
 
 
@@ -56,10 +56,11 @@ def test_an_entry_point(tmp_path, monkeypatch):
         (3, "expected a name"),
     ],
 )
-def test_a_wrong_strategy_is_named(given, words, tmp_path):
+def test_a_wrong_strategy_is_named(given, words, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     (tmp_path / "mine.py").write_text(PLUGIN)
     with pytest.raises(InputError, match=words):
-        make_strategy(given, tmp_path)
+        make_strategy(given)
 
 
 @pytest.mark.filterwarnings("ignore::optuna.exceptions.ExperimentalWarning")
