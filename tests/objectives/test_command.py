@@ -106,9 +106,10 @@ def test_children_end_with_the_program(lingers):
 
 def test_children_end_when_the_worker_is_killed():
     script = (
-        "import sys, time, pathlib; from hpsearch.objectives import command, protocol\n"
+        "import sys, time, pathlib; from hpsearch.objectives import protocol\n"
+        "from hpsearch.objectives.command.objective import CommandObjective\n"
         f"words = [sys.executable, '-c', {WITH_CHILD.format(1000)!r}]\n"
-        "objective = command.CommandObjective(words, pathlib.Path(), True)\n"
+        "objective = CommandObjective(words, pathlib.Path(), True)\n"
         "training = objective.start(protocol.Setup({}, 0, 5, 'loss')); training.step(); time.sleep(1000)"
     )
     with subprocess.Popen([sys.executable, "-uc", script], stdout=subprocess.PIPE, text=True) as worker:
