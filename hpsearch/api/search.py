@@ -76,7 +76,7 @@ def search(
         check_output(Path(path).expanduser() / "report.html", force)
     folder = new_folder() if path is None and objective.makes_models else path
     study = Study.from_settings(settings, chooser, folder, warm_start, harmless_edit)
-    with study, progress_display(progress) as watch:
+    with study, progress_display(run_options, progress) as watch:
         run_studies([study], workload, run_options, watch, on_result, force=force)
     if progress:
         print(*map(printable, result_lines(study)), sep="\n")

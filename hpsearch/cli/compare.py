@@ -86,7 +86,7 @@ def _train(
     folder = out or new_folder()
     say(*plan.notes)
     try:
-        with progress_display(sys.stdout.isatty()) as watch:
+        with progress_display(plan.options, sys.stdout.isatty()) as watch:
             return compare_by_training(plan, folder, watch=watch, tell=say, force=given["force"], **contest), folder
     except KeyboardInterrupt:
         command = shlex.join(["hpsearch", *sys.argv[1:], *([] if out else ["--out", str(folder)])])

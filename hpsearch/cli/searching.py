@@ -85,7 +85,7 @@ def _carry_out(plan: "Plan", folder: Path, began: float, force: bool) -> None:
     with plan.open(folder) as study:
         say(*_opening_lines(plan, folder, len(study.trials)))
         try:
-            with progress_display() as watch:
+            with progress_display(plan.options) as watch:
                 run_studies([study], plan.workload, plan.options, watch, began=began, force=force)
         except KeyboardInterrupt:
             say(f"Interrupted. Every finished epoch is kept. Go on with: {again}", error=True)

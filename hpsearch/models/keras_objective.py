@@ -62,7 +62,8 @@ class KerasObjective(Objective):
         return [self.data.folder] if isinstance(self.data, ImageData) else []
 
     def prepare(self, resources: Resources) -> None:
-        import_for_good("keras")
+        if resources.own_process:
+            import_for_good("keras")
         import keras
 
         from hpsearch.models.device import configure

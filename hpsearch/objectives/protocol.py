@@ -17,6 +17,7 @@ class Resources:
 
     threads: int = 1
     gpus: float = 0
+    own_process: bool = True  # False: it is the caller's, which goes on after the search
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from hpsearch.analysis.status import searched_settings
 from hpsearch.execution.pool import Watcher
 from hpsearch.execution.stages import Stage, Trials
 from hpsearch.history import State
+from hpsearch.study.options import RunOptions
 from hpsearch.study.study import Study
 from hpsearch.util.text import counted, printable, span
 
@@ -22,10 +23,10 @@ _SHOWN_TRIALS = 8
 
 
 @contextmanager
-def progress_display(wanted: bool = True) -> Iterator[Watcher | None]:
+def progress_display(options: RunOptions, wanted: bool = True) -> Iterator[Watcher | None]:
     if not wanted:
         yield None
-    elif sys.stdout.isatty():
+    elif sys.stdout.isatty() and options.workers != 0:  # it would draw over a trial's prints and a debugger's prompt
         with Live(Text("Starting Ray"), console=Console(), transient=True, auto_refresh=False) as live:
             live.refresh()
             yield _Progress(live)

@@ -39,7 +39,8 @@ class VggObjective(Objective):
         if platform.machine() == "x86_64":
             # TensorFlow leaves oneDNN off on processors with only AVX2, where it still halves a step's time.
             os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
-        import_for_good("keras", without=("scipy", "sklearn"))  # which it wants for sound files and for wrappers
+        if resources.own_process:
+            import_for_good("keras", without=("scipy", "sklearn"))  # which it wants for sound files and for wrappers
         from hpsearch.models.device import configure
         from hpsearch.models.vgg.training import Feed
 
