@@ -1,4 +1,4 @@
-"""What each parameter's values did."""
+"""How the score varies with each parameter, the trials nearest to a given one, and wider ranges to suggest."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,15 +22,15 @@ _NEIGHBOURS, _NEAREST = 24, 6
 
 @dataclass(frozen=True)
 class Groups:
-    """Trials grouped by one parameter: by value, or by stretch of its range where it took many."""
+    """Trials grouped by one parameter: by value, or in bins of its range if it took many values."""
 
     codes: np.ndarray  # [trial]: its group, or -1 where the parameter is inactive
     labels: list[str]
     centres: list[float]  # positions in the domain
-    exact: bool
+    exact: bool  # whether the groups are single values, and not bins
 
 
-def group(domain: Domain, positions: Floats, values: Sequence[Any], stretches: int) -> Groups:
+def group(domain: Domain, positions: Floats, values: Sequence[Any], bins: int) -> Groups:
     """Labels come from the trials' `values`, since a hand-picked one may lie outside the domain."""
     value_at = dict(zip(positions.tolist(), values, strict=True))
     active, codes = ~np.isnan(positions), np.full(len(positions), -1)
@@ -43,14 +43,14 @@ def group(domain: Domain, positions: Floats, values: Sequence[Any], stretches: i
         codes[active] = np.where(np.isin(index, common), np.searchsorted(common, index), len(common))
         labels = [setting(value_at[position]) for position in taken[common]]
         return Groups(codes, [*labels, "(others)"], [*taken[common], np.nan], True)
-    bounds = np.linspace(taken[0], taken[-1], stretches + 1)
+    bounds = np.linspace(taken[0], taken[-1], bins + 1)
     _, codes[active] = np.unique(np.digitize(positions[active], bounds[1:-1]), return_inverse=True)
     members = [positions[codes == code] for code in range(codes.max() + 1)]
-    labels = [_stretch(value_at[inside.min()], value_at[inside.max()]) for inside in members]
+    labels = [_bin_label(value_at[inside.min()], value_at[inside.max()]) for inside in members]
     return Groups(codes, labels, [float(inside.mean()) for inside in members], False)
 
 
-def _stretch(low: float, high: float) -> str:
+def _bin_label(low: float, high: float) -> str:
     if low == high:
         return setting(low)
     digits = 9 if isinstance(low, int) else next((n for n in (2, 3, 4) if number(low, n) != number(high, n)), 6)
@@ -58,7 +58,7 @@ def _stretch(low: float, high: float) -> str:
 
 
 def summarise(trials: pd.DataFrame, by: list[np.ndarray], sign: int) -> pd.DataFrame:
-    """For each group of trials. Scores are of finished trials only; standing is of all that told an epoch."""
+    """A row for each group. Scores are of finished trials only; standing is of all that reported an epoch."""
     table = trials.assign(value=trials.value.where(trials.state == "finished"))
     summary = table.groupby(by).agg(
         trials=("standing", "count"),
@@ -104,11 +104,14 @@ def covers_space(space: Space, distinct: int) -> bool:
 
 
 def wider(domain: Domain, upward: bool) -> dict[str, Any] | None:
-    """A spec that reaches further that way. None where the bound looks like a natural one: 0, 1, or a count of 1."""
+    """A spec that extends the domain upward or downward.
+
+    None at a bound that looks natural: 0, an upper bound of 1 for reals, or a lower bound of 1 for integers.
+    """
     low, high = domain.value(0), domain.value(1)
     end, way = (high, 1) if upward else (low, -1)
-    whole = isinstance(low, int) and isinstance(high, int)
-    if end == 0 or (end == 1 and upward != whole):
+    integer = isinstance(low, int) and isinstance(high, int)
+    if end == 0 or (end == 1 and upward != integer):
         return None
     if isinstance(domain, Choice):
         inner = domain.values[-2 if upward else 1]
@@ -120,10 +123,10 @@ def wider(domain: Domain, upward: bool) -> dict[str, Any] | None:
         beyond = end + way * (high - low) / 2
     if beyond * end <= 0:
         beyond = end / 2
-    elif not whole and upward and 0.1 < end < 1 <= beyond:  # probably a share, as dropout and momentum are
+    elif not integer and upward and 0.1 < end < 1 <= beyond:  # probably must stay below 1, as dropout and momentum do
         beyond = (end + 1) / 2
     if isinstance(domain, Choice) or domain.step is None:
-        beyond = round(beyond) if whole else _rounded(beyond, end)
+        beyond = round(beyond) if integer else _rounded(beyond, end)
     else:
         steps = int((beyond - end) / domain.step + way * 1e-9)
         beyond = round(end + steps * domain.step, 12)
@@ -132,11 +135,11 @@ def wider(domain: Domain, upward: bool) -> dict[str, Any] | None:
     if isinstance(domain, Choice):
         return {"values": sorted([*domain.values, beyond])}
     spec = {"min": min(low, beyond), "max": max(high, beyond)} | ({"log": True} if domain.log else {})
-    return spec | ({"step": domain.step} if domain.step and not (whole and domain.step == 1) else {})
+    return spec | ({"step": domain.step} if domain.step and not (integer and domain.step == 1) else {})
 
 
 def _rounded(value: float, end: float) -> float:
-    """To the fewest digits, from two, that keep it about as far from `end`."""
+    """To the fewest significant digits, at least two, that change its distance from `end` by a tenth at most."""
     candidates = (float(f"{value:.{digits}g}") for digits in range(2, 18))
     return next(short for short in candidates if abs(short - value) <= abs(value - end) / 10)
 

@@ -1,7 +1,8 @@
-"""How much of the variation in a score each parameter, and each pair, accounts for. Works on arrays only.
+"""Parameter importance by functional ANOVA: each parameter's and each pair's share of the variance in a score.
 
-The model is a sum of terms: a smooth curve for each parameter, and a surface for the likeliest pairs. Each term has
-its own ridge penalty, learnt from the data, so that one which explains nothing shrinks to almost nothing.
+The model is additive: a smooth curve for each parameter, and a surface for the likeliest pairs. Each term has its own
+ridge penalty, learnt by automatic relevance determination, so one that explains nothing shrinks to almost nothing.
+Works on arrays only.
 """
 
 from collections.abc import Sequence
@@ -15,7 +16,7 @@ from hpsearch.space.domains import Floats
 
 FEWEST_TRIALS = 10
 _MOST_TRIALS, _MOST_PARAMETERS, _MOST_PAIRS = 3000, 24, 6
-_WAVES, _LEVELS, _PAIR_COLUMNS = 8, 16, 4
+_COSINES, _LEVELS, _PAIR_COLUMNS = 8, 16, 4
 _FOLDS, _T_90 = 5, 2.132  # Student's t for a 90% interval from five folds
 
 Term = tuple[int, ...]  # one parameter's index, or two
@@ -27,8 +28,8 @@ class Importance:
     low: Floats
     high: Floats
     pairs: dict[Term, float]  # those that every fold found
-    explained: float  # of the variance among trials that the fit did not see
-    clear: bool  # whether it predicts those better than chance would
+    explained: float  # the cross-validated R²
+    clear: bool  # whether that is higher than chance would give
 
 
 def importance(points: Floats, ordered: Sequence[bool], scores: Floats) -> Importance | None:
@@ -46,11 +47,11 @@ def importance(points: Floats, ordered: Sequence[bool], scores: Floats) -> Impor
     in_every_fold: set[Term] = set(combinations(bases, 2))
     with threadpool_limits(1):  # the matrices are small, and a search may be using the cores
         for held_out in range(_FOLDS):
-            seen = fold != held_out
-            terms = _fit(bases, target, seen)
+            train = fold != held_out
+            terms = _fit(bases, target, train)
             in_every_fold &= set(terms)
-            predicted[~seen] = sum(terms.values(), np.zeros(len(rows)))[~seen]
-            by_fold.append(_by_parameter(_shares(terms, target, seen), len(ordered)))
+            predicted[~train] = sum(terms.values(), np.zeros(len(rows)))[~train]
+            by_fold.append(_by_parameter(_shares(terms, target, train), len(ordered)))
         by_term = _shares(_fit(bases, target, fold >= 0), target, fold >= 0)
 
     shares = _by_parameter(by_term, len(ordered))
@@ -62,15 +63,18 @@ def importance(points: Floats, ordered: Sequence[bool], scores: Floats) -> Impor
 
 
 def _basis(positions: Floats, ordered: bool) -> Floats:
-    """Columns of mean zero where the parameter is active, and zero elsewhere: its parent gets the rest."""
+    """A parameter's features: cosines of its quantile if it is ordered, and otherwise one-hot levels.
+
+    They are centred where it is active and zero elsewhere, so the effect of being active goes to its parent.
+    """
     active = ~np.isnan(positions)
     values, codes, counts = np.unique(positions[active], return_inverse=True, return_counts=True)
     if len(values) < 2:
         return np.empty((len(positions), 0))
     if ordered:
         quantiles = ((np.cumsum(counts) - counts / 2) / counts.sum())[codes]
-        waves = np.arange(1, min(len(values) - 1, _WAVES) + 1)
-        columns = np.cos(np.pi * quantiles[:, None] * waves) / waves**1.5  # faster waves need more evidence
+        frequencies = np.arange(1, min(len(values) - 1, _COSINES) + 1)
+        columns = np.cos(np.pi * quantiles[:, None] * frequencies) / frequencies**1.5  # a smoothness prior
     else:
         columns = (codes[:, None] == np.argsort(-counts, kind="stable")[:_LEVELS]).astype(float)
     basis = np.zeros((len(positions), columns.shape[1]))
@@ -78,22 +82,22 @@ def _basis(positions: Floats, ordered: bool) -> Floats:
     return basis
 
 
-def _fit(bases: dict[int, Floats], target: Floats, seen: np.ndarray) -> dict[Term, Floats]:
-    """Each term's value at every trial, fitted to those `seen`."""
-    residual = target[seen] - target[seen].mean()
-    likeliest = sorted(bases, key=lambda index: -_evidence(bases[index][seen], residual))[:_MOST_PARAMETERS]
+def _fit(bases: dict[int, Floats], target: Floats, train: np.ndarray) -> dict[Term, Floats]:
+    """Each term's value at every trial, fitted to the `train` rows: main effects, then the pairs in their residual."""
+    residual = target[train] - target[train].mean()
+    likeliest = sorted(bases, key=lambda index: -_score_test(bases[index][train], residual))[:_MOST_PARAMETERS]
     columns: dict[Term, Floats] = {(index,): bases[index] for index in sorted(likeliest)}
-    terms = _ridge(columns, target, seen)
+    terms = _ridge(columns, target, train)
 
-    residual = residual - sum(terms.values(), np.zeros(len(target)))[seen]
-    short = {index: bases[index][seen, :_PAIR_COLUMNS] for index in likeliest}
-    evidence = {
-        (a, b): _evidence(_products(short[a], short[b]), residual) for a, b in combinations(sorted(likeliest), 2)
+    residual = residual - sum(terms.values(), np.zeros(len(target)))[train]
+    short = {index: bases[index][train, :_PAIR_COLUMNS] for index in likeliest}
+    z_scores = {
+        (a, b): _score_test(_products(short[a], short[b]), residual) for a, b in combinations(sorted(likeliest), 2)
     }
-    pairs = sorted((pair for pair in evidence if evidence[pair] > 3), key=evidence.__getitem__, reverse=True)
-    for a, b in pairs[: min(_MOST_PAIRS, seen.sum() // 15)]:
+    pairs = sorted((pair for pair in z_scores if z_scores[pair] > 3), key=z_scores.__getitem__, reverse=True)
+    for a, b in pairs[: min(_MOST_PAIRS, train.sum() // 15)]:
         columns[a, b] = _products(bases[a][:, :_PAIR_COLUMNS], bases[b][:, :_PAIR_COLUMNS])
-    return _ridge(columns, target, seen) if len(columns) > len(terms) else terms
+    return _ridge(columns, target, train) if len(columns) > len(terms) else terms
 
 
 def _products(first: Floats, second: Floats) -> Floats:
@@ -101,23 +105,24 @@ def _products(first: Floats, second: Floats) -> Floats:
     return products - products.mean(axis=0)
 
 
-def _evidence(columns: Floats, residual: Floats) -> float:
-    """How many standard deviations above chance these columns' fit to the residual lies."""
+def _score_test(columns: Floats, residual: Floats) -> float:
+    """A score test, as a z-score: how far above chance the columns' squared covariance with the residual lies."""
     chance = (columns**2).sum(axis=0) * residual.var()
     spread = np.sqrt(2 * (chance**2).sum())
     return float((((residual @ columns) ** 2).sum() - chance.sum()) / spread) if spread > 0 else 0.0
 
 
-def _ridge(columns: dict[Term, Floats], target: Floats, seen: np.ndarray) -> dict[Term, Floats]:
-    """Bayesian linear regression with a prior variance for each term, by MacKay's updates."""
+def _ridge(columns: dict[Term, Floats], target: Floats, train: np.ndarray) -> dict[Term, Floats]:
+    """Bayesian linear regression with a prior variance for each term, by MacKay's evidence maximisation."""
     owner = np.repeat(np.arange(len(columns)), [block.shape[1] for block in columns.values()])
     design = np.hstack(list(columns.values()))
-    x, y = design[seen] - design[seen].mean(axis=0), target[seen] - target[seen].mean()
+    x, y = design[train] - design[train].mean(axis=0), target[train] - target[train].mean()
     gram, moments = x.T @ x, x.T @ y
     variances, noise = np.full(len(columns), 1 / len(columns)), 0.5
     for _ in range(12):
         covariance = np.linalg.inv(gram / noise + np.diag(1 / variances[owner]))
         weights = covariance @ moments / noise
+        # Each term's effective number of parameters, MacKay's gamma.
         determined = np.bincount(owner, 1 - np.diag(covariance) / variances[owner])
         # The constants are weak priors. Without them, on few trials one of two correlated parameters takes all.
         variances = (np.bincount(owner, weights**2) + 0.1) / (determined + 1)
@@ -125,10 +130,10 @@ def _ridge(columns: dict[Term, Floats], target: Floats, seen: np.ndarray) -> dic
     return {term: block @ weights[owner == number] for number, (term, block) in enumerate(columns.items())}
 
 
-def _shares(terms: dict[Term, Floats], target: Floats, seen: np.ndarray) -> dict[Term, float]:
+def _shares(terms: dict[Term, Floats], target: Floats, train: np.ndarray) -> dict[Term, float]:
     """Divides the variance that the fit explains among its terms."""
-    explained = max(0.0, 1 - float((target - sum(terms.values()))[seen].var() / (target[seen].var() + 1e-12)))
-    variances = {term: float(values[seen].var()) for term, values in terms.items()}
+    explained = max(0.0, 1 - float((target - sum(terms.values()))[train].var() / (target[train].var() + 1e-12)))
+    variances = {term: float(values[train].var()) for term, values in terms.items()}
     return {term: explained * variance / (sum(variances.values()) or 1) for term, variance in variances.items()}
 
 

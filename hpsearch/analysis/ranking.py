@@ -14,13 +14,14 @@ def is_whole(trial: Trial) -> bool:
 
 
 def known_until(trial: Trial, epochs: int) -> int:
+    """The last epoch at which its score is known. A final score holds to the end of a full training."""
     return epochs if is_whole(trial) else trial.reached
 
 
 def win_rates(trials: Sequence[Trial], epochs: int) -> Floats:
     """The share of the other trials that each one beats, a pair being judged at the last epoch known for both.
 
-    Every trial must have told an epoch. A tie counts a half.
+    Reports and `Analysis` call this a trial's standing. Every trial must have reported an epoch. A tie counts a half.
     """
     if len(trials) < 2:
         return np.full(len(trials), 0.5)
@@ -46,5 +47,6 @@ def _losses_after(trial: Trial, epochs: np.ndarray) -> Floats:
 
 
 def _beaten(losses: Floats, rivals: Floats) -> Floats:
+    """For each loss, the number of rivals with a higher one. A tie counts a half."""
     rivals = np.sort(rivals)
     return len(rivals) - (np.searchsorted(rivals, losses, "left") + np.searchsorted(rivals, losses, "right")) / 2

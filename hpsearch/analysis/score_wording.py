@@ -1,11 +1,12 @@
-"""A classifier's scores in words, with the fair figure first. They have the names of `models.classifier.scores`."""
+"""A classifier's scores in words, led by balanced accuracy if the classes are unbalanced."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
 
 from hpsearch.images.balance import UNBALANCED_FROM
 
-Scores = Mapping[str, float]  # with or without the prefix test_; older studies have no balanced accuracy or baseline
+# As from `models.classifier.scores`, with or without the prefix test_. Older studies have plain accuracy only.
+Scores = Mapping[str, float]
 
 
 class Figure(NamedTuple):
@@ -15,7 +16,7 @@ class Figure(NamedTuple):
 
 
 def leading_figure(scores: Scores) -> Figure:
-    scores = _bare(scores)
+    scores = _unprefixed(scores)
     return _figure(scores, "balanced_accuracy" if _unbalanced(scores) else "accuracy")
 
 
@@ -33,7 +34,7 @@ def finding(scores: Scores, images: str) -> str:
 
 def in_proportion(scores: Scores) -> list[str]:
     """The sentences that follow the leading figure."""
-    scores = _bare(scores)
+    scores = _unprefixed(scores)
     if "baseline_accuracy" not in scores:
         return []
     baseline = f"Always naming the commonest class scores {scores['baseline_accuracy']:.1%}"
@@ -46,7 +47,7 @@ def in_proportion(scores: Scores) -> list[str]:
     ]
 
 
-def _bare(scores: Scores) -> Scores:
+def _unprefixed(scores: Scores) -> Scores:
     return {name.removeprefix("test_"): value for name, value in scores.items()}
 
 

@@ -14,9 +14,13 @@ def side_by_side(*studies: Source) -> pd.DataFrame:
 
 
 def summaries(studies: Sequence[Analysis]) -> pd.DataFrame:
-    """A row for each study. `at_equal_cost` is its best by the epochs that its least costly rival spent."""
+    """A row for each study. `at_equal_cost` is its best score within the fewest epochs that a comparable one spent."""
     frame = pd.concat([study.summary for study in studies], ignore_index=True)
-    reached = {study.name: _best_within(study, _common_cost(rivals)) for rivals in groups(studies) for study in rivals}
+    reached = {
+        study.name: _best_within(study, _common_cost(rivals))
+        for rivals in comparable_groups(studies)
+        for study in rivals
+    }
     return frame.assign(at_equal_cost=frame.study.map(reached))
 
 
@@ -28,7 +32,7 @@ def winners(studies: Sequence[Analysis]) -> pd.DataFrame:
     )
 
 
-def groups(studies: Sequence[Analysis]) -> list[list[Analysis]]:
+def comparable_groups(studies: Sequence[Analysis]) -> list[list[Analysis]]:
     """The studies that have a score, in groups with the same metric, goal, data and kind of score."""
     alike: dict[tuple[object, ...], list[Analysis]] = {}
     for study in studies:
@@ -40,7 +44,7 @@ def groups(studies: Sequence[Analysis]) -> list[list[Analysis]]:
 
 
 def findings(studies: Sequence[Analysis]) -> dict[str, str]:
-    alike = groups(studies)
+    alike = comparable_groups(studies)
     contests = [rivals for rivals in alike if len(rivals) > 1]
     said = {
         "Best score": " ".join(map(_best, contests)),

@@ -24,7 +24,7 @@ def apart(first: float, second: float) -> tuple[str, str]:
 
 
 def setting(value: Any) -> str:
-    """A parameter's value, with a long fraction cut short."""
+    """A parameter's value, with a float rounded to four significant digits."""
     return number(value) if is_number(value) and isinstance(value, float) else spell(value)
 
 

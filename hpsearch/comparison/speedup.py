@@ -1,4 +1,4 @@
-"""How many times less a strategy spends than another for the same result. Works on arrays only."""
+"""The speed-up of one strategy over another: how many times less it spends for the same result. Arrays only."""
 
 import math
 from collections.abc import Sequence
@@ -10,12 +10,12 @@ from hpsearch.space.domains import Floats
 
 LEVEL = 0.95
 FEWEST_SEEDS = 3
-_CHECKPOINTS = (0.25, 0.5, 1.0)  # of the cost that both spent
+_MILESTONES = (0.25, 0.5, 1.0)  # shares of the cost that both spent, at which they are compared
 _RESAMPLES, _POINTS = 400, 200
 
 
 class Steps(NamedTuple):
-    """One search's lowest loss so far, at each cost where it changed. The last entry is its end."""
+    """One search's best loss so far, as a step function of cost. The last entry is the search's end."""
 
     costs: Floats
     losses: Floats
@@ -38,21 +38,21 @@ class Speedup(NamedTuple):
 
 
 def speedup(ours: Sequence[Steps], theirs: Sequence[Steps]) -> Speedup:
-    """At each checkpoint: how much sooner the one that is ahead passed the other's mean result.
+    """The geometric mean, over the milestones, of how much sooner the leader passed the other's mean result.
 
-    The ratio is the geometric mean over the checkpoints, and above 1 if ours is the quicker.
+    It is above 1 if ours is the quicker. Each side has a search for each seed.
     """
     horizon = min(float(np.median([run.costs.max(initial=0) for run in runs])) for runs in (ours, theirs))
     if horizon <= 0:
         return Speedup(math.nan, math.nan, math.nan)
     start = min(run.costs[run.costs > 0].min(initial=horizon) for run in (*ours, *theirs))
-    checkpoints = np.maximum(np.multiply(_CHECKPOINTS, horizon), start)
-    costs = np.union1d(np.geomspace(max(start, horizon / 2000), horizon, _POINTS), checkpoints)
-    columns = np.searchsorted(costs, checkpoints)
+    milestones = np.maximum(np.multiply(_MILESTONES, horizon), start)
+    costs = np.union1d(np.geomspace(max(start, horizon / 2000), horizon, _POINTS), milestones)
+    columns = np.searchsorted(costs, milestones)
     curves = [np.array([run.at(costs) for run in runs]) for runs in (ours, theirs)]
 
-    # A mean needs a finite loss before the first result, and must not hang on one run's terrible start.
-    # So losses are capped, at twice as far from the best as nine in ten of them lie.
+    # A mean needs a finite loss before the first result, and must not be dominated by one search's terrible start.
+    # So losses are capped at twice the distance from the best loss to the 90th percentile, and shifted to end at 0.
     early = np.vstack(curves)[:, columns]
     ceiling = max(np.quantile(column[np.isfinite(column)], 0.9) for column in early.T if np.isfinite(column).any())
     ceiling += ceiling - early.min() or 1
@@ -62,7 +62,7 @@ def speedup(ours: Sequence[Steps], theirs: Sequence[Steps]) -> Speedup:
     seeds = min(len(ours), len(theirs))
     if seeds < FEWEST_SEEDS:
         return Speedup(math.exp(estimate), math.nan, math.nan)
-    from scipy.special import stdtrit  # not above, where every report would wait for it
+    from scipy.special import stdtrit  # imported late, since it is slow and every report imports this module
 
     rng = np.random.default_rng(0)
     means = [rng.multinomial(n := len(losses), np.full(n, 1 / n), _RESAMPLES) @ losses / n for losses in curves]
@@ -74,14 +74,14 @@ def speedup(ours: Sequence[Steps], theirs: Sequence[Steps]) -> Speedup:
 
 
 def _log_ratios(means: list[Floats], costs: Floats, columns: np.ndarray) -> Floats:
-    """`means` are ours and theirs, each [resample, cost] and below 0."""
+    """The log of the speed-up in each resample. `means` are ours and theirs, each [resample, cost] and at most 0."""
     results = [losses[:, columns] for losses in means]
     needed = []
     for losses, own, rival in zip(means, results, results[::-1], strict=True):
-        tolerance = -1e-9 * own  # equal means may round apart
+        tolerance = -1e-9 * own  # equal means may differ by rounding
         # Whoever is ahead must pass the rival's result. Otherwise a start that both share would count as its gain.
-        bar = np.where(own < rival - tolerance, rival - tolerance, rival + tolerance)
-        first = costs[(losses[:, None, :] <= bar[:, :, None]).argmax(axis=2)]
-        # Whoever is behind has spent the whole checkpoint on its result. Otherwise being stuck early would look quick.
+        threshold = np.where(own < rival - tolerance, rival - tolerance, rival + tolerance)
+        first = costs[(losses[:, None, :] <= threshold[:, :, None]).argmax(axis=2)]
+        # Whoever is behind has spent the whole milestone on its result. Otherwise being stuck early would look quick.
         needed.append(np.where(own > rival + tolerance, costs[columns], first))
     return np.log(needed[1] / needed[0]).mean(axis=1)

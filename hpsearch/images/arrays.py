@@ -38,7 +38,7 @@ def list_arrays(path: Path) -> Listing:
         listing.items += map(Item, images, names, labels, given or [split] * len(labels))
     splits = {item.split for item in listing.items}
     for key, array in others.items():
-        # Images, or their numbers; not a setting, nor a column of flags, which has been read.
+        # Refuse an unused array such as `test_idx`. Scalars and per-image flags, which `_splits` reads, may stay.
         is_rows = array.ndim > 0 and not (array.shape == (len(listing.items),) and only_split_named(key))
         if is_rows and (named := only_split_named(re.sub(_ROW_WORDS, "", key.lower()))) and named not in splits:
             raise InputError(f"{path}: {key} looks like a split; give its images as x_{named} and y_{named}")

@@ -1,23 +1,24 @@
-"""Giving rare classes their weight: in a training's loss, and in its scores."""
+"""Class imbalance: class weights for the loss, and balanced accuracy."""
 
 import numpy as np
 
 BALANCED_METRIC = "val_balanced_accuracy"
-UNBALANCED_FROM = 2  # times as many images in the commonest class as in the rarest
+UNBALANCED_FROM = 2  # the `imbalance` from which a split counts as unbalanced
 
 
 def class_sizes(labels: np.ndarray) -> np.ndarray:
-    """Of the classes that occur."""
+    """The number of images in each class that occurs."""
     return np.unique(labels, return_counts=True)[1]
 
 
 def imbalance(labels: np.ndarray) -> float:
+    """The commonest class's size over the rarest's."""
     sizes = class_sizes(labels)
     return float(sizes.max() / sizes.min())
 
 
 def recalls(hits: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """For each class that occurs, the share of its images that were named rightly."""
+    """The recall of each class that occurs. `hits` says for each image whether it was classified correctly."""
     return np.bincount(labels, hits)[np.unique(labels)] / class_sizes(labels)
 
 
@@ -26,6 +27,6 @@ def balanced_accuracy(hits: np.ndarray, labels: np.ndarray) -> float:
 
 
 def class_weights(labels: np.ndarray, metric: str | None) -> np.ndarray:
-    """For the training loss. Under the balanced metric all classes weigh the same in total, and images 1 on average."""
+    """scikit-learn's `class_weight="balanced"` if the metric is balanced accuracy, and otherwise ones."""
     sizes = class_sizes(labels)
     return (sizes.mean() / sizes if metric == BALANCED_METRIC else np.ones(len(sizes))).astype(np.float32)

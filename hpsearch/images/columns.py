@@ -9,12 +9,14 @@ from hpsearch.errors import InputError, unknown
 from hpsearch.images.listing import SPLITS, class_name, some_of, whole_numbers
 from hpsearch.images.split_names import only_split_named, split_named, splits_named
 
-LABEL_HEADS = ("label", "labels", "class", "classname", "labelname", "category", "target")
-_SPLIT_HEADS = ("split", "set", "subset", "dataset", "partition")
-_LIKELY_SPLIT_HEAD = re.compile("phase|stage|usage|use|mode|fold|purpose|.*(split|subset|partition).*|(data|image)?set")
-_ROW_NUMBER_HEADS = ("", "id", "index", "unnamed", "row")
-_REMARK_HEAD = re.compile("(note|comment|remark)s?")
-_UNMARKED_SHARE = 0.05  # of the rows, with one-hot labels
+LABEL_HEADINGS = ("label", "labels", "class", "classname", "labelname", "category", "target")
+_SPLIT_HEADINGS = ("split", "set", "subset", "dataset", "partition")
+_LIKELY_SPLIT_HEADING = re.compile(
+    "phase|stage|usage|use|mode|fold|purpose|.*(split|subset|partition).*|(data|image)?set"
+)
+_ROW_NUMBER_HEADINGS = ("", "id", "index", "unnamed", "row")
+_REMARK_HEADING = re.compile("(note|comment|remark)s?")
+_UNMARKED_SHARE = 0.05  # the share of rows that one-hot columns may leave without a class
 _FLAG_WORDS = {"true": 1, "yes": 1, "false": 0, "no": 0, "": 0}
 _NUMBER = re.compile(r"[-+]?\d+(\.\d+)?([eE][-+]\d{1,3})?")
 
@@ -32,6 +34,7 @@ class Column:
 
     @property
     def is_flags(self) -> bool:
+        """Whether it is a boolean column with a heading: 0 and 1, true and false, or yes and no."""
         return bool(self.heading and self.values) and all(_flag(value) in (0, 1) for value in self.values)
 
     @property
@@ -40,14 +43,14 @@ class Column:
         return [cell in marked for cell in self.cells]
 
 
-def head(heading: str) -> str:
+def heading_key(heading: str) -> str:
     return re.sub("[^a-z]", "", heading.lower())
 
 
 def labels_and_splits(table: object, columns: list[Column], place: Place) -> tuple[list[str], list[str] | None]:
     """Each row's label, empty if it has none; and its split, if the table gives one."""
-    named = [column for column in columns if head(column.heading) in LABEL_HEADS]
-    named = [column for column in named if head(column.heading) == "label"] or named
+    named = [column for column in columns if heading_key(column.heading) in LABEL_HEADINGS]
+    named = [column for column in named if heading_key(column.heading) == "label"] or named
     classes = [] if len(named) == 1 else _one_hot_columns(columns, place)
     splits = split_columns([column for column in columns if column not in named + classes])
     candidates = named if named and not classes else _could_be_labels(columns, classes + splits)
@@ -67,10 +70,13 @@ def labels_and_splits(table: object, columns: list[Column], place: Place) -> tup
 
 
 def split_columns(columns: list[Column]) -> list[Column]:
-    """The one headed `split`, or else those that hold a split; failing that, one that should, and will be refused."""
-    headed = [column for word in _SPLIT_HEADS for column in columns if head(column.heading) == word]
+    """The columns that give the split, by heading or else by values.
+
+    Failing both, a column with a heading such as `subset` is returned, so that `read_splits` refuses its values.
+    """
+    headed = [column for word in _SPLIT_HEADINGS for column in columns if heading_key(column.heading) == word]
     for column in headed:
-        if head(column.heading) == "split" or (column.values and all(map(split_named, column.values))):
+        if heading_key(column.heading) == "split" or (column.values and all(map(split_named, column.values))):
             return [column]
     return list(filter(_is_split, columns)) or headed[:1]
 
@@ -79,7 +85,7 @@ def read_splits(columns: list[Column], rows: Sequence[int], place: Place) -> lis
     """The split of each of the rows, if there is a column to give it."""
     if not columns:
         return None
-    # Flags leave some rows open: those that are not for testing are for training, and the reverse.
+    # Rows that no flag marks are for training; or for testing, if one of the flags marks the training rows.
     rest = "test" if any(_flagged_split(column) == "train" for column in columns) else "train"
     splits = []
     for row, *said in zip(rows, *(_read_split(column, rows, place) for column in columns), strict=True):
@@ -95,17 +101,22 @@ def _flag(cell: str) -> float | None:
 
 
 def _flagged_split(column: Column) -> str | None:
-    """The split of a column such as `is_test`. If most rows are `valid`, the word has its everyday meaning."""
-    if not column.is_flags or (head(column.heading).endswith("valid") and 2 * sum(column.flags) > len(column.cells)):
+    """The split that a column such as `is_test` marks. A `valid` that is mostly true just means "usable"."""
+    if not column.is_flags:
+        return None
+    if heading_key(column.heading).endswith("valid") and 2 * sum(column.flags) > len(column.cells):
         return None
     return only_split_named(column.heading)
 
 
 def _is_split(column: Column) -> bool:
-    """Also with some unknown values, which are then refused. Words such as `test` and `dev` have other uses too."""
+    """Whether the values look like splits, even with a few unknown ones, which `_read_split` then refuses.
+
+    One word such as `test` or `dev` is not enough, since it has other uses.
+    """
     values, splits = column.values, set(map(split_named, column.values))
     plain = set(map(only_split_named, values)) - {None}
-    likely = _LIKELY_SPLIT_HEAD.fullmatch(head(column.heading))
+    likely = _LIKELY_SPLIT_HEADING.fullmatch(heading_key(column.heading))
     if None in splits:
         if {"train"} < plain:
             return bool(likely) or 2 * sum(bool(only_split_named(cell)) for cell in column.cells) > len(column.cells)
@@ -131,12 +142,12 @@ def _read_split(column: Column, rows: Sequence[int], place: Place) -> list[str]:
 
 
 def _one_hot_columns(columns: list[Column], place: Place) -> list[Column]:
-    """A column of flags for each class. One headed `train` is a class if it completes the others."""
+    """The boolean columns that encode the class, if any. `train` is a class, the vehicle, if it overlaps no other."""
     flags = [column for column in columns if column.is_flags]
     classes = [column for column in flags if not _flagged_split(column)]
-    vehicles = classes + [column for column in flags if column.heading.lower() == "train"]
-    if all(sum(row) <= 1 for row in zip(*(column.flags for column in vehicles), strict=True)):
-        classes = vehicles
+    with_train = classes + [column for column in flags if column.heading.lower() == "train"]
+    if all(sum(row) <= 1 for row in zip(*(column.flags for column in with_train), strict=True)):
+        classes = with_train
     if len(classes) < 2:
         return []
     for row, marks in enumerate(zip(*(column.flags for column in classes), strict=True)):
@@ -149,7 +160,7 @@ def _one_hot_columns(columns: list[Column], place: Place) -> list[Column]:
 
 
 def _could_be_labels(columns: list[Column], taken: list[Column]) -> list[Column]:
-    """Not row numbers, constants or remarks; and of a class's number and its name, the name."""
+    """The columns that are not row numbers, constants or remarks. If a class has a number and a name, the name."""
     filled = [column for column in columns if column.values]
     if len(filled) == 1 and not all(map(split_named, filled[0].values)):
         return filled
@@ -157,17 +168,17 @@ def _could_be_labels(columns: list[Column], taken: list[Column]) -> list[Column]
     if len(left) == 1 and not any(column.is_flags and not _flagged_split(column) for column in taken):
         return left
     left = [column for column in left if len(set(column.cells)) > 1 and not _is_row_numbers(column, columns)]
-    left = [column for column in left if not _REMARK_HEAD.fullmatch(head(column.heading))]
+    left = [column for column in left if not _REMARK_HEADING.fullmatch(heading_key(column.heading))]
     names = [column for column in left if not all(map(_NUMBER.fullmatch, column.values))]
     combinations = set(zip(*(column.cells for column in left), strict=True))
     return names if names and all(len(set(column.cells)) == len(combinations) for column in left) else left
 
 
 def _is_row_numbers(column: Column, columns: list[Column]) -> bool:
-    """They count from 0 or 1, unless the header says what they are."""
+    """Distinct integers that count from 0 or 1, or that stand under a heading such as `id`."""
     if not all(cell.isdecimal() for cell in column.cells) or len(column.values) < len(column.cells):
         return False
-    headed = head(column.heading) in _ROW_NUMBER_HEADS and any(other.heading for other in columns)
+    headed = heading_key(column.heading) in _ROW_NUMBER_HEADINGS and any(other.heading for other in columns)
     return headed or any(column.values == set(map(str, range(first, first + len(column.cells)))) for first in (0, 1))
 
 

@@ -1,4 +1,9 @@
-"""Finding the near-copies among many images, without comparing every pair."""
+"""Near-duplicate detection: approximate nearest neighbours, a check of each pair, then single-linkage clustering.
+
+Images with identical signatures are one picture, and a link is a pair of pictures that passed the check. Linkage has
+two limits: a chain, such as the frames of a film, is cut, and a crowd, which is a connected component with a large
+part of a class, is clustered again more strictly. docs/data.md has the steps and their measured rates.
+"""
 
 import hashlib
 from collections.abc import Callable, Iterator
@@ -7,16 +12,17 @@ from functools import partial
 
 import numpy as np
 
-from hpsearch.images.signatures import LENGTH, differences, outlines
+from hpsearch.images.signatures import DESCRIPTOR_NORM, descriptors, differences
 
 TREES, LEAF_SIZE, NEIGHBOURS = 6, 1024, 3
-FARTHEST = 2 * LENGTH**2 // 5  # the squared distance between outlines, beyond which a pair is not worth comparing
+FARTHEST = 2 * DESCRIPTOR_NORM**2 // 5  # the squared distance between descriptors beyond which no pair is checked
 MAX_ROUNDS = 8
-CHAIN_SHARE, MIN_CHAIN, MAX_CHAIN = 0.05, 12, 100  # the longest chain: its share of all, and bounds on that
-CROWD_SHARE, MIN_CROWD = 0.15, 5  # of a class; and in pictures
-CLOSE = 0.4  # of the difference that near-copies may have; most real copies are well within it
-TIGHT = 0.6  # of that difference, within a crowd
-SAMPLED, EQUALLY_FAR = 24, 0.9  # pictures of a class; the ratio of the quartiles of their distances
+CHAIN_SHARE, MIN_CHAIN, MAX_CHAIN = 0.05, 12, 100  # a chain's size limit: a share of all pictures, within bounds
+CROWD_SHARE, MIN_CROWD = 0.15, 5  # the size of a crowd: a share of its class, and a floor in pictures
+CROWD_TOLERANCE = 0.6  # the share of the usual tolerance that holds within a crowd
+NOISE_TOLERANCE = 0.4  # in a class of one noisy scene, the tolerance as a share of its median pair's difference
+SAMPLED = 24  # pictures of each class, from which `_tolerance` judges it
+EQUALLY_FAR = 0.9  # their distances count as equal if the lower quartile is this share of the upper, or more
 
 
 @dataclass(frozen=True)
@@ -31,7 +37,7 @@ def find_copies(signatures: np.ndarray, labels: np.ndarray) -> Copies:
     """The groups depend on the set of labelled pictures alone, not on their order or how often each comes."""
     hashes = np.array([hashlib.sha256(row).digest()[:16] for row in signatures], "S16")
     _, firsts, pictures = np.unique(hashes, return_index=True, return_inverse=True)
-    shapes = outlines(signatures)[firsts]
+    vectors = descriptors(signatures)[firsts]
     longest = int(np.clip(CHAIN_SHARE * len(firsts), MIN_CHAIN, MAX_CHAIN))
     classes = [np.unique(pictures[rows]) for rows in _by_label(labels)]
     tolerances = np.ones(len(firsts))
@@ -39,15 +45,16 @@ def find_copies(signatures: np.ndarray, labels: np.ndarray) -> Copies:
         tolerances[members] = np.minimum(tolerances[members], _tolerance(signatures[firsts[members[:SAMPLED]]]))
 
     def measure(pairs: np.ndarray, edited: bool = True) -> np.ndarray:
-        allowed = np.minimum(tolerances[pairs].min(axis=1), 1 if edited else TIGHT)
+        """Each pair's difference over its tolerance, so that near-copies are below 1."""
+        allowed = np.minimum(tolerances[pairs].min(axis=1), 1 if edited else CROWD_TOLERANCE)
         return (differences(signatures, firsts[pairs], edited) / allowed).round(3)
 
     def apart(pairs: np.ndarray) -> np.ndarray:
         return firsts[pairs[groups[pairs[:, 0]] != groups[pairs[:, 1]]]]
 
-    groups, links = _group(shapes, np.flatnonzero(shapes.any(axis=1)), measure, longest)
+    groups, links = _group(vectors, np.flatnonzero(vectors.any(axis=1)), measure, longest)
     crowded = _crowded(links, classes, len(firsts))
-    tight_groups, tight_links = _group(shapes, np.flatnonzero(crowded), partial(measure, edited=False), longest)
+    tight_groups, tight_links = _group(vectors, np.flatnonzero(crowded), partial(measure, edited=False), longest)
     groups[crowded] = tight_groups[crowded]
     in_crowd = crowded[links[:, 0]]
     return Copies(pictures, groups[pictures], apart(np.vstack([links[~in_crowd], tight_links])), apart(links[in_crowd]))
@@ -70,7 +77,7 @@ def _by_label(labels: np.ndarray) -> list[np.ndarray]:
 def _crowded(links: np.ndarray, classes: list[np.ndarray], count: int) -> np.ndarray:
     """For each picture, whether the links connect it to a large part of some class.
 
-    Among drawn shapes, or photographs of one part on a production line, framing and light are what tells images apart.
+    Among drawn vectors, or photographs of one part on a production line, framing and light are what tells images apart.
     """
     components = np.arange(count)
     for connected in _join(links):
@@ -93,32 +100,32 @@ def _tolerance(sample: np.ndarray) -> float:
     distances = np.linalg.norm(sample[pairs[:, 0]].astype(np.float32) - sample[pairs[:, 1]], axis=1)
     if len(sample) < 3 or np.quantile(distances, 0.25) < EQUALLY_FAR * np.quantile(distances, 0.75):
         return 1
-    return float(np.clip(CLOSE * np.quantile(differences(sample, pairs[:32]), 0.5, method="lower"), 1e-3, 1))
+    return float(np.clip(NOISE_TOLERANCE * np.quantile(differences(sample, pairs[:32]), 0.5, method="lower"), 1e-3, 1))
 
 
 def _group(
-    shapes: np.ndarray, active: np.ndarray, measure: Callable[[np.ndarray], np.ndarray], longest: int
+    vectors: np.ndarray, active: np.ndarray, measure: Callable[[np.ndarray], np.ndarray], longest: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For each row, the row that stands for its group; and all pairs that were found to measure less than 1.
+    """Each row's representative, and all the links: pairs that measure less than 1.
 
-    Each round links the active images to their near-copies and joins them into groups; then one image stands for each
-    group in the next round. A group grows freely around one picture, but only to a limited size along a chain of
-    look-alikes, whose stand-ins are then too far apart to join.
+    Each round links the active rows, merges them into groups, and keeps one representative of each for the next round.
+    So a group may grow freely around one picture. Along a chain it stops near `longest`, because the representatives
+    of neighbouring groups are too far apart to link.
     """
 
     def linked(pairs: np.ndarray) -> np.ndarray:
         measured = measure(pairs)
         return pairs[np.argsort(measured, kind="stable")[: np.count_nonzero(measured < 1)]]  # closest first
 
-    groups, asking, links = np.arange(len(shapes)), active, []
+    groups, queries, links = np.arange(len(vectors)), active, []
     for _ in range(MAX_ROUNDS):
-        links.append(linked(active[_candidates(shapes[active], np.isin(active, asking))]))
+        links.append(linked(active[_candidates(vectors[active], np.isin(active, queries))]))
         if not len(links[-1]):
             break
-        stand_in = np.arange(len(shapes))
-        for members in _join(links[-1], longest, linked(_spokes(shapes, links[-1], longest))):
-            stand_in[members] = _centre(shapes, members)
-        groups, active, asking = stand_in[groups], np.unique(stand_in[active]), stand_in[links[-1]]
+        representative = np.arange(len(vectors))
+        for members in _join(links[-1], longest, linked(_spokes(vectors, links[-1], longest))):
+            representative[members] = _centre(vectors, members)
+        groups, active, queries = representative[groups], np.unique(representative[active]), representative[links[-1]]
     return groups, np.unique(np.concatenate(links), axis=0)
 
 
@@ -126,22 +133,23 @@ def _from(centre: int | np.integer, rows: np.ndarray | list[int]) -> np.ndarray:
     return np.column_stack([np.full(len(rows), centre), rows])
 
 
-def _centre(shapes: np.ndarray, rows: np.ndarray | list[int]) -> int:
-    own = shapes[rows].astype(np.int64)
+def _centre(vectors: np.ndarray, rows: np.ndarray | list[int]) -> int:
+    """The row that is nearest to the mean of the rows."""
+    own = vectors[rows].astype(np.int64)
     return rows[np.argmin(((own - own.sum(axis=0) // len(own)) ** 2).sum(axis=1))]
 
 
-def _spokes(shapes: np.ndarray, links: np.ndarray, longest: int) -> np.ndarray:
-    """Where the links connect more images than a chain may have, pairs of their centre and each of them."""
+def _spokes(vectors: np.ndarray, links: np.ndarray, longest: int) -> np.ndarray:
+    """For each connected component larger than `longest`, the pairs of its centre with each of its members."""
     pairs = [np.empty((0, 2), int)]
     for members in _join(links):
         if len(members) > longest:
-            pairs.append(_from(_centre(shapes, members), members))
+            pairs.append(_from(_centre(vectors, members), members))
     return np.concatenate(pairs)
 
 
 def _join(links: np.ndarray, longest: float = np.inf, spokes: np.ndarray | None = None) -> list[list[int]]:
-    """The groups made by each link in turn that keeps its group within `longest`, and then by all the spokes."""
+    """Union-find: the groups of two or more. Links are skipped where a group would exceed `longest`; spokes are not."""
     groups: dict[int, list[int]] = {}
     for number, link in enumerate(links.tolist() + ([] if spokes is None else spokes.tolist())):
         small, large = sorted((groups.setdefault(end, [end]) for end in link), key=len)
@@ -151,36 +159,36 @@ def _join(links: np.ndarray, longest: float = np.inf, spokes: np.ndarray | None 
     return [group for member, group in groups.items() if len(group) > 1 and member == group[0]]
 
 
-def _candidates(shapes: np.ndarray, asking: np.ndarray) -> np.ndarray:
-    """Pairs of each asking row and its likest others, as a forest of random-projection trees finds them."""
+def _candidates(vectors: np.ndarray, queries: np.ndarray) -> np.ndarray:
+    """Pairs of each query row and its approximate nearest neighbours, from a forest of random-projection trees."""
     random = np.random.RandomState(0)  # unlike Generator's, its stream is the same in every version of NumPy
-    squares = (shapes**2).sum(axis=1)
-    # A likeness and its row as one number, so that they sort together.
-    best = np.zeros((len(shapes), NEIGHBOURS), np.int64)
-    for _ in range(TREES if len(shapes) > LEAF_SIZE else 1):
-        for leaf in _leaves(shapes, np.arange(len(shapes)), random):
-            places = np.flatnonzero(asking[leaf])
+    squares = (vectors**2).sum(axis=1)
+    # A similarity in the high 32 bits and its row in the low ones, so that they sort together.
+    best = np.zeros((len(vectors), NEIGHBOURS), np.int64)
+    for _ in range(TREES if len(vectors) > LEAF_SIZE else 1):
+        for leaf in _leaves(vectors, np.arange(len(vectors)), random):
+            places = np.flatnonzero(queries[leaf])
             rows, each = leaf[places], np.arange(len(places))
-            likeness = 2 * shapes[rows] @ shapes[leaf].T  # FARTHEST less the squared distance, in three steps
-            likeness -= squares[leaf]
-            likeness += FARTHEST - squares[rows, None]
-            likeness[each, places] = 0
+            similarity = 2 * vectors[rows] @ vectors[leaf].T  # becomes FARTHEST - |a - b|², in place
+            similarity -= squares[leaf]
+            similarity += FARTHEST - squares[rows, None]
+            similarity[each, places] = 0
             found = [best[rows]]
             for _ in range(NEIGHBOURS):
-                likest = likeness.argmax(axis=1)
-                keys = likeness[each, likest].astype(np.int64) << 32 | leaf[likest]
+                nearest = similarity.argmax(axis=1)
+                keys = similarity[each, nearest].astype(np.int64) << 32 | leaf[nearest]
                 found.append(np.where((found[0] == keys[:, None]).any(axis=1), 0, keys)[:, None])
-                likeness[each, likest] = 0
+                similarity[each, nearest] = 0
             best[rows] = np.sort(np.hstack(found))[:, -NEIGHBOURS:]
     rows, places = np.nonzero(best >> 32 > 0)
     return np.unique(np.sort(np.column_stack([rows, best[rows, places] % 2**32])), axis=0)
 
 
-def _leaves(shapes: np.ndarray, rows: np.ndarray, random: np.random.RandomState) -> Iterator[np.ndarray]:
-    """Halved at the median, so that no data can make a leaf large."""
+def _leaves(vectors: np.ndarray, rows: np.ndarray, random: np.random.RandomState) -> Iterator[np.ndarray]:
+    """The leaves of one random-projection tree. Each split is at the median, so that no data can make a leaf large."""
     if len(rows) <= LEAF_SIZE:
         yield from [rows] if len(rows) else []
         return
-    one, other = shapes[rows[random.randint(len(rows), size=2)]]
-    for half in np.array_split(rows[np.argsort(shapes[rows] @ (one - other), kind="stable")], 2):
-        yield from _leaves(shapes, half, random)
+    one, other = vectors[rows[random.randint(len(rows), size=2)]]
+    for half in np.array_split(rows[np.argsort(vectors[rows] @ (one - other), kind="stable")], 2):
+        yield from _leaves(vectors, half, random)

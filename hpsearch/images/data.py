@@ -28,7 +28,7 @@ CACHE_FORMAT = 3  # raise it when decoding or splitting changes
 
 @dataclass(frozen=True)
 class ImageData:
-    """A handle to a cache folder, which holds all that it needs."""
+    """A handle to a cache folder. The folder is self-contained, so it can be copied to another node."""
 
     folder: Path
     classes: list[str]
@@ -53,7 +53,7 @@ class ImageData:
         return images, np.load(self.folder / f"{name}.labels.npy")
 
     def signatures(self, name: str) -> np.ndarray:
-        """A row each, by which the images of a split and their near-copies can be recognised elsewhere."""
+        """A row for each image of the split, by which its near-copies can be recognised in other data."""
         return np.load(self.folder / f"{name}.signatures.npy")
 
 
@@ -93,7 +93,7 @@ def _list_file(path: Path) -> Listing:
 
 
 def readable_batches(listing: Listing, size: int) -> Iterator[list[tuple[Item, Decoded]]]:
-    """The listing's images, decoded. Those that cannot be end up in its notes."""
+    """The listing's images, decoded. Those that cannot be decoded are named in the listing's notes."""
     items, damaged = iter(listing.items), []
     for results in decode_all([item.source for item in listing.items], size):
         batch = []
@@ -131,7 +131,7 @@ def _classes(path: Path, listing: Listing, examples: list[Item] | list[Example])
 
 
 def _cache_key(path: Path, listing: Listing, size: int) -> str:
-    """Changes with any file. The change time catches edits that keep a file's length and modification time."""
+    """Changes with any file. `st_ctime` catches edits that keep a file's size and modification time."""
     state = [(item.name, item.label, item.split, _file_state(item.source)) for item in listing.items]
     text = repr((CACHE_FORMAT, size, path.resolve(), path.is_file() and _file_state(path), listing.notes, state))
     return hashlib.sha256(text.encode()).hexdigest()[:24]
@@ -151,15 +151,15 @@ def _build(path: Path, listing: Listing, size: int, folder: Path) -> None:
         raise InputError(f"{folder.parent}: no room for {least / 1e9:.1f} GB or more of images; set XDG_CACHE_HOME")
     # Splits and channels are known only when every image has been seen, so batches wait on disk.
     batches: list[Path] = []
-    examples, channels, sketched = [], 1, bytearray()
+    examples, channels, signature_bytes = [], 1, bytearray()
     for batch in readable_batches(listing, size):
         channels = max(channels, *(image.pixels.shape[2] for _, image in batch))
         batches.append(folder / f"batch-{len(batches)}.npy")
         np.save(batches[-1], np.stack([with_channels(image.pixels, channels) for _, image in batch]))
         examples += [Example(item.name, item.label, item.split, image.content_hash) for item, image in batch]
-        sketched += b"".join(image.signature.tobytes() for _, image in batch)
+        signature_bytes += b"".join(image.signature.tobytes() for _, image in batch)
     classes = _classes(path, listing, examples)
-    signatures = np.frombuffer(sketched, np.uint8).reshape(len(examples), -1)
+    signatures = np.frombuffer(signature_bytes, np.uint8).reshape(len(examples), -1)
     copies = find_copies(signatures, np.array([example.label for example in examples]))
     notes = listing.notes + complete_splits(examples, copies)
 
@@ -173,20 +173,22 @@ def _build(path: Path, listing: Listing, size: int, folder: Path) -> None:
                 f"{path}: too few images for a {split} split; a class needs 3 that are not near-copies of each other, "
                 "unless you give the splits yourself"
             )
-        # The low bits, since the high ones chose the split.
+        # Shuffle by the hash's low bits. The high ones chose the split, so within a split they are not random.
         members.sort(key=lambda i: (examples[i].content_hash % 2**32, examples[i].content_hash, examples[i].label))
         rows[members], counts[split] = range(len(members)), len(members)
         labels = np.array([numbers[examples[index].label] for index in members], np.int32)
         np.save(folder / f"{split}.labels.npy", labels)
         np.save(folder / f"{split}.signatures.npy", signatures[members])
         fingerprint.update(json.dumps([[examples[index].content_hash for index in members], labels.tolist()]).encode())
-    _deal(batches, [(example.split, row) for example, row in zip(examples, rows.tolist(), strict=True)], channels)
+    _write_splits(
+        batches, [(example.split, row) for example, row in zip(examples, rows.tolist(), strict=True)], channels
+    )
     about = {"classes": classes, "size": size, "channels": channels, "counts": counts, "notes": notes}
     (folder / "about.json").write_text(json.dumps(about | {"fingerprint": fingerprint.hexdigest()[:32]}))
 
 
-def _deal(batches: list[Path], places: list[tuple[str, int]], channels: int) -> None:
-    """Move each image to its row of its split's file. A full disk would crash a write through a memory map."""
+def _write_splits(batches: list[Path], places: list[tuple[str, int]], channels: int) -> None:
+    """Write each image to its row of its split's file. Not by a memory map, where a full disk would be a SIGBUS."""
     remaining = iter(places)
     with ExitStack() as stack:
         files = {split: stack.enter_context(batches[0].with_name(f"{split}.pixels").open("wb")) for split in SPLITS}

@@ -22,10 +22,10 @@ SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".webp", ".avif"),
     *(".tif", ".tiff", ".ppm", ".pgm", ".pbm", ".pnm", ".jp2"),
 )
-# Named, because some of Pillow's other readers start programs.
+# An allow-list, because some of Pillow's other readers start external programs.
 FORMATS = ("PNG", "JPEG", "BMP", "GIF", "PPM", "WEBP", "TIFF", "AVIF", "JPEG2000")
 MAX_FILE_BYTES = 512 * 2**20
-BATCH_IMAGES, BATCH_PIXELS = 64, 2**20  # an interrupt waits for the batches in hand
+BATCH_IMAGES, BATCH_PIXELS = 64, 2**20  # small, since Ctrl-C waits for the batches already submitted
 MAX_THREADS = 16
 SMALL_FILE_BYTES = 4096
 _UPRIGHT = {  # by EXIF orientation
@@ -60,7 +60,7 @@ def _grey_if_so(pixels: np.ndarray) -> np.ndarray:
 
 def decode_all(sources: Sequence[Source], size: int) -> Iterator[list[Decoded | str]]:
     """Each source's pixels, or why it has none, in order. Only a few batches are in memory at a time."""
-    threads = _threads(sources)
+    threads = _thread_count(sources)
     step = max(1, min(BATCH_IMAGES, BATCH_PIXELS // size**2, len(sources) // (8 * threads)))
     pending: deque[Future[list[Decoded | str]]] = deque()
     with ThreadPoolExecutor(threads) as pool, warnings.catch_warnings():
@@ -77,15 +77,15 @@ def decode(source: Source, size: int) -> Decoded:
     """Upright, on white, 8 bits a channel, and stretched to a square."""
     if isinstance(source, np.ndarray):
         content, image = source.tobytes(), _opaque(Image.fromarray(source))
-        sketch = _square(image, SIDE)
+        thumbnail = _square(image, SIDE)
     else:
         if source.stat().st_size > MAX_FILE_BYTES:
             raise ValueError(f"larger than {MAX_FILE_BYTES >> 20} MB")
         content = source.read_bytes()
-        image, sketch = _read(content, size)
+        image, thumbnail = _read(content, size)
     image = _square(image, size)
     pixels = np.frombuffer(image.tobytes(), np.uint8).reshape(size, size, -1)
-    return Decoded(_grey_if_so(pixels), _hash(content), signature(sketch))
+    return Decoded(_grey_if_so(pixels), _hash(content), signature(thumbnail))
 
 
 def with_channels(pixels: np.ndarray, channels: int) -> np.ndarray:
@@ -99,7 +99,7 @@ def with_channels(pixels: np.ndarray, channels: int) -> np.ndarray:
 def typical_side(sources: Sequence[Source]) -> int:
     """The median shorter side of some of the images; 0 if none of those can be read."""
     sides = []
-    for source in _some(sources):
+    for source in _sample(sources):
         if isinstance(source, np.ndarray):
             sides.append(min(source.shape[:2]))
             continue
@@ -128,25 +128,28 @@ def _decode_batch(sources: Sequence[Source], size: int) -> list[Decoded | str]:
 
 
 def _read(content: bytes, size: int) -> tuple[Image.Image, Image.Image]:
-    """A file's image, and its sketch. A JPEG is decoded again for the sketch if `size` asks for another scale."""
+    """A file's image, and the thumbnail for its signature.
+
+    A JPEG is decoded twice if `size` needs another scale, so that the signature does not depend on `size`.
+    """
     (file, _), (small, box) = _open(content, size), _open(content, SIDE)
     same_scale = file.size == small.size
     image = _opaque(_eight_bits(file))
-    sketch = _square(image if same_scale else _opaque(small), SIDE, box)
-    turn = _turn(file)
-    return (image, sketch) if turn is None else (image.transpose(turn), sketch.transpose(turn))
+    thumbnail = _square(image if same_scale else _opaque(small), SIDE, box)
+    turn = _exif_transposition(file)
+    return (image, thumbnail) if turn is None else (image.transpose(turn), thumbnail.transpose(turn))
 
 
 def _open(content: bytes, size: int) -> tuple[ImageFile.ImageFile, Box | None]:
-    """A JPEG is much cheaper to decode at 1/2, 1/4 or 1/8 of its size. The box leaves out what rounding up adds."""
+    """Draft mode decodes a JPEG faster, at 1/2, 1/4 or 1/8 scale. The box excludes pixels added by rounding up."""
     file = Image.open(io.BytesIO(content), formats=FORMATS)
     draft = file.draft(None, (2 * size, 2 * size))
     return file, draft[1] if draft else None
 
 
-def _turn(file: Image.Image) -> Image.Transpose | None:
-    """Not `ImageOps.exif_transpose`, which writes all the other tags again, and fails on any of a wrong type."""
-    file.load()  # turns a TIFF, and drops its tag
+def _exif_transposition(file: Image.Image) -> Image.Transpose | None:
+    """Not `ImageOps.exif_transpose`, which rewrites the other tags, and fails if one of them has a wrong type."""
+    file.load()  # Pillow turns a TIFF upright here, and drops its orientation tag
     try:
         return _UPRIGHT.get(file.getexif().get(ExifTags.Base.Orientation, 1))
     except (SyntaxError, ValueError, struct.error):  # the metadata is damaged, but the pixels are not
@@ -158,7 +161,7 @@ def _square(image: Image.Image, side: int, box: Box | None = None) -> Image.Imag
 
 
 def _eight_bits(image: Image.Image) -> Image.Image:
-    """Pillow's own conversion clips deep grey images instead of scaling them."""
+    """Pillow's own conversion clips 16-bit and float grey images instead of scaling them."""
     if not image.mode.startswith(("I", "F")):
         return image
     values, white = np.asarray(image), 1 if image.mode == "F" else 65535
@@ -177,13 +180,15 @@ def _hash(content: bytes) -> int:
     return int.from_bytes(hashlib.sha256(content).digest()[:8])
 
 
-def _some(sources: Sequence[Source]) -> Sequence[Source]:
+def _sample(sources: Sequence[Source]) -> Sequence[Source]:
     return sources[:: max(1, len(sources) // 32)]
 
 
-def _threads(sources: Sequence[Source]) -> int:
-    """Pillow releases the interpreter's lock while it decodes. On thumbnails, threads only fight over that lock."""
-    sizes = [s.nbytes if isinstance(s, np.ndarray) else s.stat().st_size if s.is_file() else 0 for s in _some(sources)]
+def _thread_count(sources: Sequence[Source]) -> int:
+    """Pillow releases the GIL while it decodes. On tiny images, threads would only contend for it."""
+    sizes = [
+        s.nbytes if isinstance(s, np.ndarray) else s.stat().st_size if s.is_file() else 0 for s in _sample(sources)
+    ]
     if not sizes or np.mean(sizes) < SMALL_FILE_BYTES:
         return 1
     return min(usable_cores(), MAX_THREADS)

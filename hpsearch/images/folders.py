@@ -53,7 +53,7 @@ def is_visible(name: str) -> bool:
 
 
 def files_under(folder: Path, prefix: str = "", above: tuple[Path, ...] = ()) -> Iterator[tuple[Path, str]]:
-    """Each visible file at any depth, with its name below `folder`. Links are followed, but not in circles."""
+    """Each visible file at any depth, with its name below `folder`. Links are followed, but not in cycles."""
     real = folder.resolve()
     if real in above:
         return
@@ -96,7 +96,7 @@ def _split_folders(root: Path, classes: Collection[str], listing: Listing) -> di
 
 
 def _unwrapped(folder: Path, classes: Collection[str], through_splits: bool = True) -> Path:
-    """Past folders that only wrap the others, as `seg_train/seg_train/` does after unpacking an archive."""
+    """Descend through folders that only wrap another, as `seg_train/seg_train/` does after unpacking an archive."""
     children = _folders(folder)
     filled = [child for child in children if _has_images(child)]
     if len(filled) != 1 or any(is_image_name(entry.name) for entry in _visible(folder)):
@@ -107,7 +107,7 @@ def _unwrapped(folder: Path, classes: Collection[str], through_splits: bool = Tr
     inner = _unwrapped(only, classes, through_splits)
     below = [child.name for child in _folders(inner)]
     repeated = through_splits and only.name == folder.name
-    # Beside folders without images it may be one class of several, unless there are splits in it.
+    # If `only` has siblings without images, it may be a class and not a wrapper, unless it holds splits.
     return inner if _are_splits(below) or (len(children) == 1 and (below or repeated)) else folder
 
 
@@ -139,7 +139,7 @@ def _check_classes(root: Path, folders: list[Path], listing: Listing) -> None:
 
 
 def _split_below_classes(root: Path, items: list[Item], prefix: str) -> list[Item]:
-    """As in `daisy/train/` and `daisy/test/`."""
+    """Assign splits from folders inside the class folders, as in `daisy/train/` and `daisy/test/`."""
     below = [tuple(item.name.removeprefix(prefix).split("/")[1:-1]) for item in items]
     splits = splits_in_paths(root, [item.label for item in items], below)
     if splits is None:
@@ -159,7 +159,7 @@ def _split_below_classes(root: Path, items: list[Item], prefix: str) -> list[Ite
 
 
 def _unread_splits(items: list[Item]) -> list[str]:
-    """Such as `daisy/test/` with no `daisy/train/` beside it."""
+    """Folders that are named like a split but were read as training images, such as a lone `daisy/test/`."""
     folders = {(PurePosixPath(item.name).parent, item.label) for item in items if item.split == "train"}
     held_out = [(folder, label) for folder, label in folders if only_split_named(folder.name) in SPLITS[1:]]
     return sorted(f"{folder}/" for folder, label in held_out if class_name(folder.parent.name) == label)

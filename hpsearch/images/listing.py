@@ -13,7 +13,7 @@ SPLITS = ("train", "val", "test")
 @dataclass(frozen=True, slots=True)
 class Item:
     source: Source
-    name: str  # as the user would look for it
+    name: str  # for messages: a relative path, or an array's name and row
     label: str
     split: str = "train"
 
@@ -30,7 +30,7 @@ class Listing:
 
 
 def whole_numbers(labels: Iterable[str]) -> dict[str, str]:
-    """The shortest spelling of each label such as `1.0`, which is what `1` becomes in a column of floats."""
+    """Maps each label that is a whole number to its shortest spelling among `labels`, so that `1.0` joins `1`."""
     shortest: dict[str, str] = {}
     spelt = {}
     for label in sorted(set(labels), key=lambda label: (len(label), label)):
@@ -40,7 +40,7 @@ def whole_numbers(labels: Iterable[str]) -> dict[str, str]:
 
 
 def class_name(text: str) -> str:
-    """macOS spells accented file names with combining marks; other systems do not."""
+    """In Unicode NFC, since macOS spells accented file names with combining marks and other systems do not."""
     return unicodedata.normalize("NFC", text.encode(errors="backslashreplace").decode())
 
 

@@ -41,7 +41,7 @@ class NearbyImages:
     def _narrowed(
         self, matches: list[list[tuple[str, str]]], splits: Sequence[str | None]
     ) -> list[list[tuple[str, str]]]:
-        """To the folders named for each row's split, or else to those that hold every image."""
+        """Keep the matches in folders named for each row's split, or else in the folders that match every name."""
         by_split = [
             [(folder, file) for folder, file in found if split and split_named(folder) == split]
             for found, split in zip(matches, splits, strict=True)

@@ -30,7 +30,7 @@ def split_named(name: str) -> str | None:
 
 
 def only_split_named(name: str) -> str | None:
-    """The split of a name that says nothing else, unlike `test_tube`, `bullet train` or `dev2`."""
+    """Like `split_named`, but only for a name that means nothing else, unlike `test_tube`, `bullet train` or `dev2`."""
     match = _WORD.fullmatch(re.sub(r"[\W_]", "", name.lower()))
     return _SPELLINGS[match[1]] if match else None
 
@@ -44,12 +44,12 @@ def splits_named(names: Iterable[str]) -> dict[str, str]:
 
 
 def has_usual_word(name: str) -> bool:
-    """As `train` and `test_set` have, but not `TrainOld` or `holdout`."""
+    """Whether a common word for a split stands alone in the name: in `test_set`, but not `TrainOld` or `holdout`."""
     return not _USUAL.keys().isdisjoint(re.findall("[a-z]+", name.lower()))
 
 
 def splits_in_paths(place: object, labels: Sequence[str], folders: Sequence[Sequence[str]]) -> list[str] | None:
-    """Each image's split, if a train/ and a val/ or test/ divide the classes. `folders` are those above each.
+    """Each image's split, if a train/ and a val/ or test/ divide the classes. `folders` is each image's path.
 
     A folder that holds the whole of a class may be that class's own name, so it is evidence of nothing.
     """

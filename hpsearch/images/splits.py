@@ -1,4 +1,4 @@
-"""Making the splits that the user did not."""
+"""Holds out the splits that the user did not give: stratified by class, with near-copies kept together."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -8,7 +8,7 @@ from hpsearch.images.copies import Copies
 from hpsearch.images.listing import SPLITS, some_of
 
 HELD_OUT_SHARE = 0.15
-MAX_SHARE = 0.4  # of a class, for one group that is held out because no smaller one is left
+MAX_SHARE = 0.4  # the most of a class that one group may hold out, when no smaller group is left
 
 
 @dataclass(slots=True)
@@ -73,7 +73,7 @@ def _hold_out(groups: list[_Group], splits: list[str]) -> None:
     room = 1.5 * HELD_OUT_SHARE * images + 1  # a larger group would decide its class's score alone
     small = sum(group.pictures for group in groups if len(group.examples) <= room)
     share = max(1, min(round(HELD_OUT_SHARE * sum(group.pictures for group in groups)), small // 3))
-    # Training keeps at least one: the largest of those too large, or else the last.
+    # Training keeps at least one group: the largest, if it exceeds `room`, or else the last.
     kept = max(reversed(groups), key=lambda group: max(len(group.examples), room), default=None)
     spare = [group for group in groups if group is not kept]
     for split in splits:
@@ -89,7 +89,7 @@ def _hold_out(groups: list[_Group], splits: list[str]) -> None:
 
 
 def _fill(groups: list[_Group], pictures: int, room: float) -> list[_Group]:
-    """Each group in turn that brings the total no farther from `pictures`, and fits in a `room` of so many images."""
+    """Greedily take each group that brings the total no farther from `pictures`, within a limit of `room` images."""
     taken = []
     for group in groups:
         if group.pictures <= 2 * pictures and len(group.examples) <= room:

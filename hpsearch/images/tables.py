@@ -9,14 +9,14 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from hpsearch.errors import InputError
-from hpsearch.images.columns import LABEL_HEADS, Column, head, labels_and_splits
+from hpsearch.images.columns import LABEL_HEADINGS, Column, heading_key, labels_and_splits
 from hpsearch.images.folders import is_image_name
 from hpsearch.images.listing import Item, Listing
 from hpsearch.images.lookup import NearbyImages
 from hpsearch.images.split_names import splits_in_paths
 
 MAX_TABLE_BYTES = 256 * 2**20
-_FILE_HEADS = ("image|img|file|path|photo|picture", "id$|name$")  # the surer first
+_FILE_HEADINGS = ("image|img|file|path|photo|picture", "id$|name$")  # patterns, the more reliable first
 _ROWS_SEARCHED = 50
 
 Row = tuple[int, list[str]]  # a line number and its cells
@@ -64,9 +64,9 @@ def _rows(text: str, delimiter: str) -> Iterator[Row]:
 
 
 def _image_rows(path: Path, text: str, nearby: NearbyImages) -> tuple[list[str], list[Row], list[int], int]:
-    """The header, the rows that name an image, all as wide; the lines that name none; and the images' column."""
+    """The header, the rows that name an image (padded to one width), the other rows' lines, and the image column."""
     for names_image in is_image_name, nearby.__contains__:
-        if start := _start(text, names_image):
+        if start := _sniff(text, names_image):
             break
     else:
         raise InputError(
@@ -96,7 +96,7 @@ def _image_rows(path: Path, text: str, nearby: NearbyImages) -> tuple[list[str],
     return header or [""] * width, rows, not_images, column
 
 
-def _start(text: str, names_image: Callable[[str], bool]) -> tuple[str, list[Row], list[tuple[int, int]]] | None:
+def _sniff(text: str, names_image: Callable[[str], bool]) -> tuple[str, list[Row], list[tuple[int, int]]] | None:
     """The delimiter, the first rows, and the row and column of each of their cells that names an image."""
     found = []
     for delimiter in ",;\t|":
@@ -113,12 +113,12 @@ def _start(text: str, names_image: Callable[[str], bool]) -> tuple[str, list[Row
 
 
 def _id_column(path: Path, rows: list[Row], hits: list[tuple[int, int]]) -> int:
-    """Where files are numbered, labels and row numbers can pass for their ids."""
+    """The column of image ids. If files are named by number, labels and row numbers may match files too."""
     counts = Counter(column for column, _ in {(column, rows[number][1][column]) for number, column in hits})
     columns = [column for column, count in counts.items() if count > max(counts.values()) / 2]
     first = min(number for number, column in hits if column in columns)
-    heads = dict(enumerate(map(head, _header(rows[:first], rows[first:], columns[0])[1])))
-    headed = [[column for column in columns if re.search(words, heads.get(column, ""))] for words in _FILE_HEADS]
+    headings = dict(enumerate(map(heading_key, _header(rows[:first], rows[first:], columns[0])[1])))
+    headed = [[column for column in columns if re.search(words, headings.get(column, ""))] for words in _FILE_HEADINGS]
     columns = next(filter(None, headed), columns)
     if len(columns) > 1:
         raise InputError(f"{path}: cannot tell which column names the images; give one column the heading `image`")
@@ -126,9 +126,12 @@ def _id_column(path: Path, rows: list[Row], hits: list[tuple[int, int]]) -> int:
 
 
 def _header(above: list[Row], below: list[Row], file_column: int) -> Row:
-    """The row that names the labels' column, or else the last that is wider than a title and unlike the data."""
+    """The header among the rows `above` the data: one with a label heading, or else the last that is unlike the data.
+
+    A row with only one filled cell is a title, and is never the header.
+    """
     wide = [(line, cells) for line, cells in reversed(above) if sum(map(bool, cells)) > 1]
-    named = [(line, cells) for line, cells in wide if not set(map(head, cells)).isdisjoint(LABEL_HEADS)]
+    named = [(line, cells) for line, cells in wide if not set(map(heading_key, cells)).isdisjoint(LABEL_HEADINGS)]
     data = {cell for _, cells in below for cell in enumerate(cells)}
     unlike = [(line, cells) for line, cells in wide if {at for at, _ in set(enumerate(cells)) - data} - {file_column}]
     return (named or unlike or wide or [(0, [])])[0]

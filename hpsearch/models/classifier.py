@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 MODEL_FILE = "best.keras"
 PREDICTIONS_FILE = "predictions.npz"
-SEEN_FILE = "seen.npy"  # hashes of the images that trained or chose the model; signatures would show them
+SEEN_FILE = "seen.npy"  # hashes of the training and validation images; not signatures, which would reveal them
 TOP = 5
 
 Network = Callable[[np.ndarray], Any]  # from float32 pixels [n, size, size, channels] to outputs [n, units]
@@ -48,7 +48,7 @@ class Classifier:
 
     @classmethod
     def of(cls, data: "ImageData", outputs: np.ndarray) -> "Classifier":
-        """For a network that gave these outputs on some of the images."""
+        """`outputs` are the network's on some images. They count as logits if any lies outside 0 to 1."""
         logits = bool((outputs < 0).any() or (outputs > 1.01).any())  # half precision can round a little past 1
         return cls(data.classes, data.size, data.channels, logits)
 
@@ -67,20 +67,20 @@ class Classifier:
 
 
 def run(network: Network, images: np.ndarray) -> np.ndarray:
-    """The network's outputs, a batch at a time. Calling a Keras model spares the tracing that its `predict` does."""
+    """The network's outputs, a batch at a time. Calling a Keras model directly avoids the tracing in its `predict`."""
     step = int(np.clip(2**20 // (images.shape[1] * images.shape[2]), 1, 256))
     batches = (np.asarray(images[start : start + step], np.float32) for start in range(0, len(images), step))
     return np.concatenate([np.asarray(network(batch), np.float32).reshape(len(batch), -1) for batch in batches])
 
 
 def ranked(probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each image's likeliest classes, and their probabilities."""
+    """Each image's TOP likeliest classes, and their probabilities."""
     top = np.argsort(-probabilities, axis=1, kind="stable")[:, :TOP]
     return top, np.take_along_axis(probabilities, top, axis=1)
 
 
 def scores(top_classes: np.ndarray, labels: np.ndarray) -> dict[str, float]:
-    """Plain and balanced accuracy with their 95% intervals. The baselines always name these labels' commonest class."""
+    """Plain and balanced accuracy, their 95% intervals, and the baseline of always predicting the majority class."""
     hits, sizes = top_classes == labels[:, None], class_sizes(labels)
     accuracy, by_class = hits[:, 0].mean(), recalls(hits[:, 0], labels)
     low, high = _wilson(accuracy, len(labels))
@@ -101,15 +101,15 @@ def scores(top_classes: np.ndarray, labels: np.ndarray) -> dict[str, float]:
 
 
 def _wilson(share: Any, n: Any) -> tuple[Any, Any]:
-    """The 95% interval of a share of `n`. Both may be arrays."""
+    """Wilson's 95% score interval for a proportion in a sample of `n`. Both may be arrays."""
     z = 1.959964
     centre = (share * n + z**2 / 2) / (n + z**2)
-    reach = z * np.sqrt(share * (1 - share) * n + z**2 / 4) / (n + z**2)
-    return np.where(share > 0, centre - reach, 0), np.where(share < 1, centre + reach, 1)
+    half_width = z * np.sqrt(share * (1 - share) * n + z**2 / 4) / (n + z**2)
+    return np.where(share > 0, centre - half_width, 0), np.where(share < 1, centre + half_width, 1)
 
 
 def _balanced_interval(by_class: np.ndarray, sizes: np.ndarray) -> tuple[float, float]:
-    """Spans two intervals, since each alone is too narrow somewhere.
+    """The union of two intervals for balanced accuracy, since each alone is too narrow in some cases.
 
     The classes' own Wilson margins, added in quadrature (MOVER), fail with many tiny classes. Wilson's at the effective
     sample size (Kish) fails where the one rare class is also the hard one.

@@ -1,4 +1,4 @@
-"""What a search on images leaves behind: the winning model, and its one score on the test split."""
+"""Saves an image study's winning model, and scores it once on the test split."""
 
 from functools import partial
 from pathlib import Path

@@ -11,8 +11,8 @@ from hpsearch.objectives.protocol import Resources
 
 # Bytes of images kept on a whole GPU; the rest of its memory is for the trial.
 GPU_DATA_BYTES = 2**30
-# The traced graphs are already lean, so these passes only cost time. Fusing ("remapping") stays on.
-IDLE_PASSES = (
+# Grappler passes that find nothing to gain in our graphs, and so only cost time. Fusing ("remapping") stays on.
+SKIPPED_PASSES = (
     "arithmetic_optimization",
     "constant_folding",
     "dependency_optimization",
@@ -24,9 +24,9 @@ IDLE_PASSES = (
 
 @dataclass(frozen=True)
 class Device:
-    bfloat16: bool = False  # whether it has instructions for it; emulation is slower than float32
-    gpu: bool = False  # steps are compiled by XLA, which on a CPU is several times slower than oneDNN
-    data_bytes: float = 0  # how much of the images it keeps for itself
+    bfloat16: bool = False  # whether the hardware supports it natively; emulation is slower than float32
+    gpu: bool = False  # if so, steps are compiled by XLA; on a CPU, XLA is several times slower than oneDNN
+    data_bytes: float = 0  # images are copied to the device if they take no more than this
 
 
 def configure(resources: Resources) -> Device:
@@ -41,11 +41,11 @@ def configure(resources: Resources) -> Device:
     if gpus:
         capability = tf.config.experimental.get_device_details(gpus[0]).get("compute_capability", (0, 0))
         return Device(capability >= (8, 0), gpu=True, data_bytes=GPU_DATA_BYTES * min(resources.gpus, 1))
-    tf.config.optimizer.set_experimental_options(dict.fromkeys(IDLE_PASSES, False))
+    tf.config.optimizer.set_experimental_options(dict.fromkeys(SKIPPED_PASSES, False))
     return Device(cpu_has_bfloat16())
 
 
 def cpu_has_bfloat16() -> bool:
-    """Only oneDNN uses those instructions, and it can be turned off."""
+    """Whether the CPU has AVX-512 BF16, and oneDNN is on: without it TensorFlow does not use those instructions."""
     about = Path("/proc/cpuinfo")
     return os.environ.get("TF_ENABLE_ONEDNN_OPTS") != "0" and about.exists() and "avx512_bf16" in about.read_text()

@@ -46,7 +46,7 @@ def _open_saved_model(path: Path) -> Network:
     import tensorflow as tf
 
     loaded = tf.saved_model.load(str(path))
-    return lambda images: loaded.serve(images)  # the function alone would let its variables be collected
+    return lambda images: loaded.serve(images)  # holds `loaded`, or its variables would be garbage-collected
 
 
 def _open_onnx(path: Path) -> Network:
@@ -81,7 +81,7 @@ def export(
     folder: Path, target: Path, precision: str = "fp32", force: bool = False
 ) -> tuple[Measures, Measures, list[str]]:
     """Write the format that `target` names. Returns measures of the Keras model and of the export, and notes."""
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # or ONNX Runtime reports to its maker once it is imported
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # must be set before ONNX Runtime is imported
     kind, classifier = _checked_format(target, precision), Classifier.open(folder)
     _check_target(target, kind, force)
     data, notes = None, []
@@ -151,7 +151,7 @@ def _litert_options(precision: str, data: ImageData | None) -> dict[str, Any]:
 
 
 def _with_quantisable_selu(model: "keras.Model") -> "keras.Model":
-    """The same function in terms of ELU. The ops that the converter makes of SELU lose a model's accuracy in int8."""
+    """Rewrite SELU exactly as a sum of ELU and ReLU. The converter's own ops for SELU ruin accuracy in int8."""
     from keras import activations, ops
 
     for layer in getattr(model, "layers", []):
@@ -173,28 +173,31 @@ def _measure(
     networks: dict[str, tuple[Network, Path]], classifier: Classifier, data: ImageData | None
 ) -> list[Measures]:
     """Agreement is with the first network."""
-    measures, guesses = [], []
+    measures, predictions = [], []
     for name, (network, path) in networks.items():
         size = sum(file.stat().st_size for file in _files(path))
         milliseconds = _latency(network, np.full((1, *classifier.shape), 128, np.float32))
         accuracy = agreement = balanced = None
         if data:
             images, labels = data.split("test")
-            guesses.append(classifier.probabilities(run(network, images)).argmax(axis=1))
-            accuracy, agreement = float(np.mean(guesses[-1] == labels)), float(np.mean(guesses[-1] == guesses[0]))
+            predictions.append(classifier.probabilities(run(network, images)).argmax(axis=1))
+            accuracy, agreement = (
+                float(np.mean(predictions[-1] == labels)),
+                float(np.mean(predictions[-1] == predictions[0])),
+            )
             if imbalance(labels) >= UNBALANCED_FROM:
-                balanced = balanced_accuracy(guesses[-1] == labels, labels)
+                balanced = balanced_accuracy(predictions[-1] == labels, labels)
         measures.append(Measures(name, size, milliseconds, accuracy, agreement, balanced))
     return measures
 
 
 def _latency(network: Network, image: np.ndarray) -> float:
-    network(image)  # traces or allocates
-    moments = [time.perf_counter()]
-    while len(moments) <= TIMED_CALLS and moments[-1] - moments[0] < TIMED_SECONDS:
+    network(image)  # warm-up
+    times = [time.perf_counter()]
+    while len(times) <= TIMED_CALLS and times[-1] - times[0] < TIMED_SECONDS:
         np.asarray(network(image))
-        moments.append(time.perf_counter())
-    return float(np.median(np.diff(moments))) * 1000
+        times.append(time.perf_counter())
+    return float(np.median(np.diff(times))) * 1000
 
 
 def _publish(draft: Path, target: Path, force: bool) -> None:

@@ -44,7 +44,7 @@ class KerasTraining(Training):
         _avoid_strided_pointwise_kernels(model)
         if not model.optimizer.built:
             model.optimizer.build(model.trainable_variables)
-        _time_tracing_apart(model)
+        _time_first_calls(model)
         if setup.state:
             self._epoch = _restore(self._variables(), setup.state)
         if isinstance(splits[0], tf.data.Dataset):
@@ -61,10 +61,10 @@ class KerasTraining(Training):
         return {name: values[-1] for name, values in history.history.items()} | validation
 
     def save(self) -> bytes:
-        return _stored(self._variables(), self._epoch)
+        return _serialised(self._variables(), self._epoch)
 
     def snapshot(self) -> bytes:
-        return _stored(self.model.weights, self._epoch)
+        return _serialised(self.model.weights, self._epoch)
 
     def take_snapshot_back(self, snapshot: bytes) -> None:
         _restore(self.model.weights, snapshot)
@@ -111,14 +111,18 @@ class KerasTraining(Training):
 
 
 def _after_epochs(dataset: tf.data.Dataset, epochs: int) -> tf.data.Dataset:
-    """A dataset draws its next shuffle for each iterator. The wrapper hides the spare iterators that `fit` makes."""
+    """The dataset with the shuffle that it would have after so many epochs, for a resumed trial.
+
+    A dataset reshuffles for each new iterator. Wrapping it in `flat_map` keeps the extra iterators that `fit` makes
+    from advancing the shuffle.
+    """
     for _ in range(epochs):
         iter(dataset)
     return tf.data.Dataset.range(1).flat_map(lambda _: dataset).with_options(dataset.options())
 
 
 def _single_precision(array: np.ndarray) -> np.ndarray:
-    """What Keras does to real numbers; also to bytes, which are pixels."""
+    """Cast floats to `floatx`, as Keras does; and uint8 too, since it holds pixels."""
     return array.astype(keras.config.floatx()) if array.dtype.kind == "f" or array.dtype == np.uint8 else array
 
 
@@ -151,8 +155,8 @@ def _avoid_strided_pointwise_kernels(model: keras.Model) -> None:
             layer.convolution_op = partial(convolve, layer.strides)
 
 
-def _time_tracing_apart(model: keras.Model) -> None:
-    """Keras traces its training and test steps in their first calls."""
+def _time_first_calls(model: keras.Model) -> None:
+    """Count the first call of the training and test steps as tracing, which Keras does then."""
 
     def first_call(name: str, step: Callable[[Any], Any], batches: Any) -> Any:
         setattr(model, name, step)
@@ -165,7 +169,7 @@ def _time_tracing_apart(model: keras.Model) -> None:
         setattr(model, name, partial(first_call, name, getattr(model, name)))
 
 
-def _stored(variables: Sequence[keras.Variable], epoch: int) -> bytes:
+def _serialised(variables: Sequence[keras.Variable], epoch: int) -> bytes:
     file = io.BytesIO()
     np.savez(file, *(variable.numpy() for variable in variables), epoch=epoch)
     return file.getvalue()
@@ -177,5 +181,5 @@ def _restore(variables: Sequence[keras.Variable], stored: bytes) -> int:
         if len(arrays) - 1 != len(variables):
             raise InputError("build: gave a different model for the same configuration")
         for number, variable in enumerate(variables):
-            variable.assign(arrays[f"arr_{number}"].view(variable.dtype))  # NumPy's files forget bfloat16
+            variable.assign(arrays[f"arr_{number}"].view(variable.dtype))  # .npz loads bfloat16 as raw bytes
         return int(arrays["epoch"])

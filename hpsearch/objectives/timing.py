@@ -10,7 +10,7 @@ Activity = Literal["startup", "tracing", "data", "steps", "checkpoints", "idle"]
 
 
 class Stopwatch:
-    """Gives every moment to exactly one activity: the innermost open one, or else `idle`."""
+    """Exclusive timing: each moment counts for the innermost open activity, or else for `idle`."""
 
     def __init__(self) -> None:
         self._seconds: defaultdict[str, float] = defaultdict(float)

@@ -1,4 +1,4 @@
-"""Which figures a study, or several side by side, can fill."""
+"""Chooses the figures for a study, for several side by side, or for a comparison."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -46,21 +46,21 @@ def study_charts(study: Analysis) -> dict[str, Chart]:
 
 def shared_charts(studies: Sequence[Analysis]) -> dict[str, Chart]:
     charts = {}
-    for place, rivals in enumerate(together.groups(studies), 1):
+    for place, rivals in enumerate(together.comparable_groups(studies), 1):
         suffix = "" if place == 1 else f"_{place}"
         for name, against in (("progress", "epochs"), ("progress_in_time", "seconds")):
             charts[name + suffix] = replace(timeline.progress(rivals, against), layout={"showlegend": True})
-        charts[f"scores{suffix}"] = _spread(rivals)
+        charts[f"scores{suffix}"] = _box_plot(rivals)
     return charts
 
 
-def _spread(rivals: Sequence[Analysis]) -> Chart:
+def _box_plot(rivals: Sequence[Analysis]) -> Chart:
     finished = [study.trials.value[study.trials.state == "finished"] for study in rivals]
     scale = ScoreAxis([value for values in finished for value in values], rivals[0].history.sign, rivals[0].metric)
     boxes = [
         {
             "type": "box",
-            "x": scale.pinned(values),
+            "x": scale.clipped(values),
             "y0": place,
             "name": text(study.name),
             "boxpoints": "all" if len(values) <= 200 else False,

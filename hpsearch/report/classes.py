@@ -23,7 +23,7 @@ def confusion(predictions: Predictions) -> Chart:
         [f"{text(true)} taken for {text(guess)}: {images}" for guess, images in zip(names, row, strict=True)]
         for true, row in zip(names, counts, strict=True)
     ]
-    cells = heatmap(np.sqrt(counts / totals[:, None]), notes)  # the root keeps rare mistakes visible
+    cells = heatmap(np.sqrt(counts / totals[:, None]), notes)  # the square root keeps rare mistakes visible
     cells |= {"text": np.where(counts > 0, counts.astype(str), "").tolist(), "texttemplate": "%{text}"}
     caption = "Test images of each true class, by what the winner took them for."
     if len(kept) < len(errors):

@@ -18,7 +18,7 @@ class Results:
         self._out, self._force = out, force
 
     def approve(self, design: Design) -> None:
-        """Takes note of the design, and refuses it if its results would replace others."""
+        """Call before the searches start. Refuses a design whose results would replace those of another comparison."""
         self._design = design
         if self._out:
             self._check(self._out)
@@ -33,7 +33,7 @@ class Results:
         return [folder / name for name in FILES]
 
     def _check(self, folder: Path) -> None:
-        """The page vouches for the tables beside it, so that a comparison can go on on another machine."""
+        """The page's origin lists the tables' checksums, so that they are recognised without a receipt in the cache."""
         page = origin_of(folder / PAGE)
         for path in (folder / name for name in FILES):
             origin = page if page and checksum(path) in page["tables"] else origin_of(path)

@@ -1,4 +1,4 @@
-"""Figures of what the parameters did."""
+"""Figures of how the parameters affect the score."""
 
 import math
 
@@ -30,20 +30,20 @@ from hpsearch.util.text import counted
 
 MOST_PARAMETERS = 24
 _MOST_LINES, _MOST_AXES, _MOST_TICKS = 200, 10, 10
-_INACTIVE = -0.12  # where a line passes an axis whose parameter it lacks
+_INACTIVE = -0.12  # in parallel coordinates, the height at which an inactive parameter is drawn
 
 
 def importance(study: Analysis) -> Chart | None:
     table = study.importance.head(MOST_PARAMETERS)
     if table.empty or study.fit is None:
         return None
-    reach = {"array": numbers(table.high - table.share), "arrayminus": numbers(table.share - table.low)}
+    errors = {"array": numbers(table.high - table.share), "arrayminus": numbers(table.share - table.low)}
     bars = {
         "type": "bar",
         "orientation": "h",
         "x": numbers(table.share),
         "marker": {"color": TEAL},
-        "error_x": reach | {"color": INK, "thickness": 1, "width": 3},
+        "error_x": errors | {"color": INK, "thickness": 1, "width": 3},
         "hovertemplate": "%{x:.1%}<extra></extra>",
     }
     caption = (
@@ -98,7 +98,7 @@ def effect(study: Analysis, name: str) -> Chart:
         x = np.where(groups.codes < 0, math.nan, groups.codes + jitter)
         centres = [groups.labels.index(label) for label in table["values"]]
         x_axis = named_axis(groups.labels, length=14, range=[-0.5, len(groups.labels) - 0.5])
-    typical = table.standing if by_standing else scale.pinned(table["median"])
+    typical = table.standing if by_standing else scale.clipped(table["median"])
     medians = line(centres, typical, "typical", INK, 1.5, hoverinfo="skip")
     if not domain.ordered or len(centres) == 1:
         medians |= {"mode": "markers", "marker": {"symbol": "line-ew", "size": 26, "line": {"color": INK, "width": 2}}}
@@ -109,12 +109,12 @@ def effect(study: Analysis, name: str) -> Chart:
 
 
 def parallel(study: Analysis) -> Chart | None:
-    """Drawn with plain lines: Plotly's own kind needs WebGL, and has no place for an inactive parameter."""
+    """Parallel coordinates, as plain lines: Plotly's `parcoords` needs WebGL, and cannot show an inactive parameter."""
     names, shown = study.varied[:_MOST_AXES], drawn(study, _MOST_LINES)
     if len(names) < 2 or study.winner is None:
         return None
     scale = score_axis(study)
-    scores = (np.log if scale.log else np.asarray)(np.array(scale.pinned(study.trials.value), float))
+    scores = (np.log if scale.log else np.asarray)(np.array(scale.clipped(study.trials.value), float))
     low, high = np.nanmin(scores), np.nanmax(scores)
     heights = np.column_stack([*(study.positions(name) for name in names), (scores - low) / (high - low or 1)])
     score_ticks = [(at, (math.exp if scale.log else float)(low + at * (high - low))) for at in (0, 0.5, 1)]
@@ -131,7 +131,7 @@ def parallel(study: Analysis) -> Chart | None:
         (shown[best], "best finished", faint(TEAL, 0.9), 1.6),
         (np.array([study.winner.number]), "winner", AMBER, 3),
     ]
-    traces = [_strands(heights, *layer) for layer in layers if len(layer[0])]
+    traces = [_polylines(heights, *layer) for layer in layers if len(layer[0])]
     tick_look = {"showarrow": False, "xanchor": "left", "xshift": 2, "bgcolor": "rgba(255,255,255,0.8)"}
     labels = [
         {"x": column, "y": at, "text": text(label, 12), "font": {"size": 11, "color": INK}} | tick_look
@@ -145,7 +145,7 @@ def parallel(study: Analysis) -> Chart | None:
     return Chart("Parallel coordinates", traces, x, {"visible": False}, caption, 380, width, layout)
 
 
-def _strands(heights: np.ndarray, rows: np.ndarray, name: str, colour: str, width: float) -> Spec:
+def _polylines(heights: np.ndarray, rows: np.ndarray, name: str, colour: str, width: float) -> Spec:
     y = np.column_stack([heights[rows], np.full(len(rows), math.nan)])
     x, owners = np.tile(np.arange(y.shape[1]), len(rows)), np.repeat(rows, y.shape[1]).tolist()
     return line(x, y.ravel().round(4), name, colour, width, customdata=owners, hovertemplate="trial %{customdata}")

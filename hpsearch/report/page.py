@@ -54,7 +54,7 @@ def comparison_page(comparison: Comparison) -> str:
 
 
 def report_page(studies: Sequence[Analysis], served: str | None = None) -> str:
-    """`served` is for a page that a server keeps fresh: the version of the studies that it shows."""
+    """`served` is the studies' ETag, for a served page that reloads when it changes; None for a file."""
     if len(studies) > 1:
         return render(
             "together.html",
@@ -92,7 +92,7 @@ def plotly_script() -> str:
 
 
 def _trials_table(study: Analysis) -> dict[str, Any]:
-    """For the page's script to sort and draw, best first. Fixed parameters stand once, with the winner's settings."""
+    """Data for the page's script, best first. Fixed parameters are left out, since the winner's settings show them."""
     fixed = set(study.history.space.parameters) - set(study.parameters)
     names = [name for name in frames.parameter_names(study.record) if name not in fixed]
     trials = [*study.ranking, *(trial for trial in study.history.trials if not trial.best_epoch)]

@@ -1,4 +1,4 @@
-"""Trials as marks, one style for each state."""
+"""Trials as scatter markers, one style for each state."""
 
 from typing import Any
 
@@ -15,7 +15,7 @@ def score_axis(study: Analysis) -> ScoreAxis:
 
 
 def drawn(study: Analysis, most: int = _MOST_MARKS) -> np.ndarray:
-    """The numbers of the trials to draw: all with a score or, of too many, the best and a sample of the rest."""
+    """The numbers of the trials to draw: all with a score or, if those are too many, the best and a random sample."""
     ranked = np.array([trial.number for trial in study.ranking], int)
     best, rest = ranked[: most // 10], np.random.default_rng(0).permutation(ranked[most // 10 :])
     return np.sort(np.concatenate([best, rest])[:most])
@@ -47,7 +47,7 @@ def marks(study: Analysis, x: Any, size: int = 7, by_standing: bool = False) -> 
                 "mode": "markers",
                 "name": name,
                 "x": numbers(x[rows]),
-                "y": numbers(study.standing.standing[rows]) if by_standing else scale.pinned(values[rows]),
+                "y": numbers(study.standing.standing[rows]) if by_standing else scale.clipped(values[rows]),
                 "customdata": list(zip(rows.tolist(), numbers(values[rows]), strict=True)),
                 "hovertemplate": "trial %{customdata[0]}: %{customdata[1]:.5~g}",
                 "marker": {

@@ -1,4 +1,4 @@
-"""What all figures share. They are plain dicts, which Plotly's classes would take long to validate."""
+"""What all figures share. Figures are built as plain dicts, since Plotly's classes are slow to validate."""
 
 import html
 import math
@@ -69,7 +69,7 @@ class Chart:
 
 
 class ScoreAxis:
-    """A scale on which a few very bad scores do not flatten the rest. They are pinned to its edge."""
+    """An axis on which a few very bad scores do not flatten the rest: those worse than `limit` are clipped to it."""
 
     def __init__(self, scores: Any, sign: int, title: str) -> None:
         values = np.sort(np.asarray(scores, float))
@@ -85,11 +85,11 @@ class ScoreAxis:
     def beyond(self, values: Any) -> np.ndarray:
         return self.sign * np.asarray(values, float) > self.sign * self.limit
 
-    def pinned(self, values: Any) -> list[float | None]:
+    def clipped(self, values: Any) -> list[float | None]:
         return numbers(np.where(self.beyond(values), self.limit, values))
 
     def cut_at(self, score: float) -> "ScoreAxis":
-        """Leave off what is worse than this, unless nothing is better."""
+        """End the axis at this score, unless no score is better."""
         if len(self.ends) and math.isfinite(score) and self.sign * score > self.sign * self.ends[0]:
             self.limit = self.ends[1] = score
             self.log = self.sign == 1 and 0 < self.ends[0] < score / 20
@@ -104,12 +104,12 @@ class ScoreAxis:
 
 
 def text(words: str, length: int = 28) -> str:
-    """Plotly reads every label as markup."""
+    """Shortened and escaped, since Plotly reads every label as HTML."""
     return html.escape(shortened(words, length), quote=False)
 
 
 def numbers(values: Any) -> list[float | None]:
-    """As JSON holds them, and no longer than a figure needs."""
+    """For JSON: eight significant digits, and None for what is not finite."""
     return [float(f"{value:.8g}") if math.isfinite(value) else None for value in np.asarray(values, float).tolist()]
 
 

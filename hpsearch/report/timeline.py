@@ -91,7 +91,7 @@ def _curves(trials: list[Trial], name: str, colour: str, width: float) -> Spec:
 
 
 def focus_curves(study: Analysis) -> dict[str, Chart]:
-    """Training against validation for each metric that has both, and the learning rate."""
+    """Of the trial in focus, by default the winner: training against validation metrics, and the learning rate."""
     curve, charts = study.curve, {}
     x = axis("epoch", **_whole_ticks(len(curve)))
     names = {name: name.partition("_")[2] for name in curve if name.startswith(("val_", "valid_", "validation_"))}
@@ -110,7 +110,7 @@ def focus_curves(study: Analysis) -> dict[str, Chart]:
 
 
 def cost(study: Analysis, column: str) -> Chart | None:
-    """`column` is seconds or weights."""
+    """Score against cost, with the Pareto front. `column` is seconds or weights."""
     costs = study.costs[study.costs.value.notna()]
     if costs[column].nunique() < 2:
         return None
@@ -119,7 +119,7 @@ def cost(study: Analysis, column: str) -> Chart | None:
     front = finished[losses < losses.cummin().shift(fill_value=math.inf)]
     scale, traces = score_axis(study), marks(study, study.costs[column])
     if len(front) > 1:
-        steps = line(front[column], scale.pinned(front.value), "best for its cost", faint(TEAL, 0.5), 1.5, "hv")
+        steps = line(front[column], scale.clipped(front.value), "best for its cost", faint(TEAL, 0.5), 1.5, "hv")
         traces.insert(0, steps | {"hoverinfo": "skip", "showlegend": False})
     what, title = ("training time", "seconds of training") if column == "seconds" else ("model size", "weights")
     caption = "The line joins the finished trials that no cheaper one beats." if len(front) > 1 else ""
@@ -139,7 +139,7 @@ def timeline(study: Analysis) -> Chart | None:
     unit, size = time_unit(elapsed)
     if len(jobs) > _MOST_BARS:
         caption = f"Workers had a job for {busy:.0%} of the time. The {len(jobs):,} jobs are merged into stretches."
-        traces = [_bars(_stretches(jobs, elapsed / 300), size, "busy", TEAL)]
+        traces = [_bars(_busy_periods(jobs, elapsed / 300), size, "busy", TEAL)]
     else:
         by_state = ((jobs[jobs.state == state], name, colour) for state, (name, colour, _) in STATES.items())
         traces = [_bars(same, size, name, colour) for same, name, colour in by_state if len(same)]
@@ -150,7 +150,8 @@ def timeline(study: Analysis) -> Chart | None:
     )
 
 
-def _stretches(jobs: pd.DataFrame, gap: float) -> pd.DataFrame:
+def _busy_periods(jobs: pd.DataFrame, gap: float) -> pd.DataFrame:
+    """Merge each worker's jobs that are at most `gap` seconds apart."""
     jobs = jobs.sort_values(["lane", "started"])
     begins = (jobs.lane != jobs.lane.shift()) | (jobs.started > jobs.ended.shift() + gap)
     return jobs.groupby(begins.cumsum()).agg({"lane": "first", "started": "min", "ended": "max"})

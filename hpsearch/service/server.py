@@ -51,7 +51,7 @@ def create_app(folders: Sequence[Path], local_only: bool = True) -> Flask:
 
     @app.before_request
     def refuse_other_names() -> None:
-        # Otherwise a web page could point its own name at this machine, and read the studies.
+        # Against DNS rebinding, by which a web page could read the studies.
         if local_only and not _is_loopback(urlsplit(f"//{request.host}").hostname or ""):
             abort(403)
 
@@ -104,7 +104,7 @@ def _report(folders: tuple[Path, ...]) -> Response:
 
 
 def _page(version: str, build: Callable[[], str]) -> Response:
-    """An open page polls with HEAD, which must not cost a report."""
+    """An open page polls the ETag with HEAD, which must not build a report."""
     body = b"" if request.method == "HEAD" else build().encode(errors="replace")
     return Response(body, mimetype="text/html", headers={"ETag": f'"{version}"', "Cache-Control": "no-cache"})
 
@@ -123,15 +123,15 @@ def _status(folder: Path, version: str) -> dict[str, Any]:
 
 
 def _version(folders: Iterable[Path]) -> str:
-    """Changes whenever one of these studies does."""
-    marks: list[object] = []
+    """The ETag of these studies, and the key of their cached pages. It changes whenever one of them does."""
+    state: list[object] = []
     for folder in folders:
-        marks += [folder, is_claimed(folder)]
+        state += [folder, is_claimed(folder)]
         for name in (FILE, f"{FILE}-wal"):
             with suppress(OSError):
                 stat = (folder / name).stat()
-                marks += [stat.st_mtime_ns, stat.st_size]
-    return hashlib.sha256(repr(marks).encode()).hexdigest()[:16]
+                state += [stat.st_mtime_ns, stat.st_size]
+    return hashlib.sha256(repr(state).encode()).hexdigest()[:16]
 
 
 def _is_loopback(host: str) -> bool:

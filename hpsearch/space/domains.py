@@ -1,4 +1,4 @@
-"""The values that one parameter may take, laid out along the interval from 0 to 1.
+"""The values that one parameter may take, mapped onto the unit interval. A value's place there is its position.
 
 A discrete domain gives each value a cell of that interval, and a value's position is its cell's centre.
 """
@@ -53,33 +53,35 @@ class Range:
     def value(self, position: float) -> float:
         if position <= 0 or position >= 1:
             return self.canonical(self.low if position <= 0 else self.high)
-        return self.canonical(min(max(float(self._unwarp(position)), self.low), self.high))
+        return self.canonical(min(max(float(self._from_unit(position)), self.low), self.high))
 
     def position(self, value: Any) -> float:
         """Beyond 0 or 1 for a number outside the range; NaN for what has no place on its scale."""
         if not is_number(value) or not math.isfinite(value) or (self.log and value <= 0):
             return math.nan
-        return float(self._warp(value))
+        return float(self._to_unit(value))
 
     def snap(self, positions: Floats) -> Floats:
+        """Move each position to that of the value which it decodes to."""
         positions = np.clip(positions, 0, 1)
         if self.step is None:
             return positions
-        steps = np.clip(np.rint((self._unwarp(positions) - self.low) / self.step), 0, self.size - 1)
-        return self._warp(self.low + steps * self.step)
+        steps = np.clip(np.rint((self._from_unit(positions) - self.low) / self.step), 0, self.size - 1)
+        return self._to_unit(self.low + steps * self.step)
 
     @cached_property
     def _edges(self) -> tuple[float, float]:
+        """What positions 0 and 1 stand for, as logarithms in a log range."""
         margin = (self.step or 0) / 2  # so that the end values get whole cells
         if self.log:
             return math.log(max(self.low - margin, self.low / 2)), math.log(self.high + margin)
         return self.low - margin, self.high + margin
 
-    def _warp(self, values: Any) -> Any:
+    def _to_unit(self, values: Any) -> Any:
         start, end = self._edges
         return ((np.log(values * 1.0) if self.log else values) - start) / (end - start)
 
-    def _unwarp(self, positions: Any) -> Any:
+    def _from_unit(self, positions: Any) -> Any:
         start, end = self._edges
         scaled = start + positions * (end - start)
         return np.exp(scaled) if self.log else scaled

@@ -7,7 +7,7 @@ from hpsearch.errors import InputError
 
 
 def translate(spec: Any, place: str) -> Any:
-    """Anything that is not such a distribution comes back unchanged."""
+    """The spec of a Tune or Optuna distribution. Anything else comes back unchanged."""
     module = type(spec).__module__
     if module.startswith("optuna."):
         return _from_optuna(spec, place)

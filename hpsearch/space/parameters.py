@@ -48,12 +48,12 @@ def listed_in(trials: Iterable[Config]) -> Specs:
 
 def read_space(parameters: Mapping[str, Any]) -> Space:
     specs = long_form(parameters)
-    plain_parameters = {name: _parameter(name, spec) for name, spec in specs.items()}
+    unconditional = {name: _parameter(name, spec) for name, spec in specs.items()}
     try:
         return Space(
             [
-                replace(parameter, when=_conditions(name, specs[name].get("when", {}), plain_parameters))
-                for name, parameter in plain_parameters.items()
+                replace(parameter, when=_conditions(name, specs[name].get("when", {}), unconditional))
+                for name, parameter in unconditional.items()
             ]
         )
     except CycleError as error:
@@ -149,6 +149,7 @@ def _conditions(name: str, when: Any, parameters: dict[str, Parameter]) -> tuple
 
 
 def _spans(domain: Domain, wanted: Any, place: str) -> tuple[tuple[float, float], ...]:
+    """The intervals of the parent's positions in which a condition holds."""
     if isinstance(wanted, dict) and wanted not in domain:
         return (_span_between(domain, wanted, place),)
     values = wanted if isinstance(wanted, list) and wanted and wanted not in domain else [wanted]

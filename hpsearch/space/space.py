@@ -1,6 +1,7 @@
 """A search space: parameters, the conditions between them, and configurations as points.
 
-A point has one coordinate for each free parameter: its position from 0 to 1, or NaN where it is inactive.
+A free parameter is one with more than one value. A point has a coordinate for each: its position from 0 to 1, or NaN
+where the parameter is inactive, because its conditions do not hold.
 """
 
 import copy
@@ -17,7 +18,7 @@ from hpsearch.errors import InputError, unknown
 from hpsearch.space.domains import Domain, Floats
 from hpsearch.space.values import Config, dumps
 
-NO_DEFAULT: Any = object()  # None is a value like any other
+NO_DEFAULT: Any = object()  # a sentinel, since None can be a default
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,7 @@ class Space:
     def complete(self, given: Config, place: str = "", strict: bool = True) -> Config:
         """Fill in what `given` leaves out: a default, or else a range's middle or the first named choice.
 
-        Unless `strict`, it may hold values from outside the space.
+        Unless `strict`, `given` may hold values from outside the space.
         """
         for name in given:
             if name not in self.parameters:

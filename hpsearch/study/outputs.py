@@ -1,7 +1,8 @@
 """The one rule for outputs: unless forced, they replace only a file that hpsearch wrote and nobody has changed.
 
-Such a file is known by a checksum of its name and content. A page carries its own, so that it is known on any machine.
-For other formats a receipt is kept in the cache, which leaves the file plain and its folder free of clutter.
+Such a file is recognised by a checksum of its name and content. An HTML page carries its checksum in a closing comment,
+the seal, so that it is recognised on any machine. For other formats a receipt, a file named after the checksum, is kept
+in the cache, which leaves the output plain and its folder free of clutter.
 """
 
 import hashlib
@@ -22,7 +23,7 @@ PAGE_SUFFIXES = (".html", ".htm")
 Origin = dict[str, Any]  # the comparison that a file is a result of; empty for any other output
 
 _SEAL = b"\n<!-- hpsearch "
-# Release 0.3.0 sealed nothing, so its reports are known by their frame alone.
+# Release 0.3.0 sealed nothing, so its reports are recognised by how they begin and end.
 _UNSEALED_REPORT = re.compile(
     rb'<!doctype html>\n<html lang="en">\n<head>\n.{,2000}? \xc2\xb7 hpsearch</title>\n<style>'
     rb".*keepFresh\(document\.body\.dataset\.version\);\n}\);</script>\n</body>\n</html>",
@@ -31,7 +32,7 @@ _UNSEALED_REPORT = re.compile(
 
 
 def write_output(path: Path, content: bytes, force: bool = False, origin: Origin | None = None) -> None:
-    """A file with the same content has nothing to lose. If forced, a link is replaced, and not written through."""
+    """A file that already has this content may always be replaced. If forced, a link is replaced, not its target."""
     about = json.dumps(origin or {}).replace(">", r"\u003e").encode()  # so that it cannot end a page's comment
     if is_page := path.suffix.lower() in PAGE_SUFFIXES:
         content = _sealed(path, content, about)
@@ -40,12 +41,12 @@ def write_output(path: Path, content: bytes, force: bool = False, origin: Origin
     with replacing(path) as draft:
         draft.write_bytes(content)
     if not is_page:
-        with suppress(InputError), replacing(_receipt(written)) as draft:  # without one, the file is only safer
+        with suppress(InputError), replacing(_receipt(written)) as draft:  # without a receipt, replacing needs force
             draft.write_bytes(about)
 
 
 def check_output(path: Path, force: bool = False) -> None:
-    """For a command to call before its slow work."""
+    """Refuse a path that may not be replaced. Commands call it before their slow work, too."""
     if os.path.isdir(path):  # noqa: PTH112 (pathlib raises where it may not look)
         raise InputError(f"cannot write {path}: it is a folder")
     if force or _is_vacant(path):
@@ -57,14 +58,14 @@ def check_output(path: Path, force: bool = False) -> None:
 
 
 def check_not_data(path: Path, record: Record, force: bool) -> None:
-    """A study's data is the user's, whoever wrote it."""
+    """Refuse to replace the study's input data, even if hpsearch wrote that file."""
     data = record.settings.source.get("data")
     if data and not force and not _is_vacant(path) and os.path.realpath(data) == os.path.realpath(path):
         raise refusal(path, "is the study's data")
 
 
 def make_way(path: Path, force: bool) -> None:
-    """For an output that `write_output` cannot write, such as a folder or a database."""
+    """Check the path and delete the file there, for an output that `write_output` cannot write, such as a folder."""
     check_output(path, force)
     try:
         path.unlink(missing_ok=True)
@@ -84,7 +85,7 @@ def _is_vacant(path: Path) -> bool:
 
 
 def origin_of(path: Path) -> Origin | None:
-    """None unless the file is as hpsearch wrote it."""
+    """The origin that was recorded with the file. None if hpsearch did not write it, or if it has been changed."""
     if (found := checksum(path)) is None:
         return None
     with suppress(OSError, ValueError):

@@ -1,6 +1,6 @@
 """Finds Python habits and typing slips in a study file, which YAML would read as something that was not meant.
 
-Only what is written without quotes is doubted.
+Quoted text is always taken as written.
 """
 
 import re
@@ -11,7 +11,7 @@ from itertools import pairwise
 from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
-Slip = tuple[Node, str]  # with its cause and the fix
+Slip = tuple[Node, str]  # where it is, and a message with the cause and the fix
 
 _TEXT, _NUMBERS = "tag:yaml.org,2002:str", ("tag:yaml.org,2002:int", "tag:yaml.org,2002:float")
 _QUOTE_IT = "if it is text, put it in quotes"
@@ -21,7 +21,7 @@ _NUMBER = r"[-+]?\.?\d[\d.]*(?:[eE][-+]?\d+)?"
 _COMMA_IN_A_NUMBER = r"[-+]?(?:\d+,\d{3}(?:\.\d*)?|\d+,0\d*|0,\d+)(?:[eE][-+]?\d+)?"  # 1,500  1,05  0,5
 _RANGE = "a range is written {min: 1, max: 5}"
 
-# A pattern for all of an unquoted value, and what to write instead. The first that matches is told.
+# Patterns that match a whole unquoted value, each with its advice. The user sees the first match.
 _HABITS = [
     (r"None|NONE", "for no value write null"),
     (r"(?i)[-+]?(?:(?:np|numpy|math)\.)?(?:inf|infinity|nan)|float\(.*", "infinity is written .inf, and NaN .nan"),
@@ -65,7 +65,7 @@ def keep_words_as_typed(root: Node) -> None:
 
 
 def explain(error: MarkedYAMLError) -> tuple[int, str]:
-    """The line at which the parser stumbled, and the cause: in the parser's own words only if none is known."""
+    """A syntax error's line number and cause. The parser's own message is the fallback."""
     number, mark = error.problem_mark.line, error.problem_mark
     lines = [_QUOTED_OR_COMMENT.sub("''", line) for line in str(mark.buffer or "").split("\n")] + [""] * (number + 1)
     if "\t" in lines[number]:
@@ -89,7 +89,7 @@ def explain(error: MarkedYAMLError) -> tuple[int, str]:
 
 
 def _within(node: Node, seen: set[int] | None = None) -> Iterator[Node]:
-    """Each node once, however many aliases it has."""
+    """The node and its descendants, each once, however many aliases it has."""
     seen = set() if seen is None else seen
     if id(node) not in seen:
         seen.add(id(node))
@@ -102,6 +102,7 @@ def _within(node: Node, seen: set[int] | None = None) -> Iterator[Node]:
 
 
 def _is_plain(node: Node) -> bool:
+    """A plain scalar, in YAML's sense: without quotes, and not a block."""
     return isinstance(node, ScalarNode) and not node.style
 
 
@@ -110,7 +111,7 @@ def _is_plain_text(node: Node) -> bool:
 
 
 def _odd_characters(text: str) -> Iterator[str]:
-    """What a word processor or a web page leaves in text that is copied from it."""
+    """Messages on the invisible characters, curly quotes and dashes that come with pasted text."""
     if text.isascii():
         return
     for character in text:
@@ -161,6 +162,7 @@ def _in_values(node: Node) -> Iterator[Slip]:
 
 
 def _run_together(values: Iterable[Node]) -> Iterator[Slip]:
+    """Unquoted text with spaces, such as `adam sgd`, which is probably a list without its commas."""
     for value in values:
         if _is_plain_text(value) and len(words := value.value.split()) > 1:
             yield value, f"{value.value!r:.60} may be several choices, as in [{', '.join(words):.60}]; {_QUOTE_IT}"
@@ -186,6 +188,7 @@ def _tight_pairs(items: SequenceNode) -> list[tuple[Node, Node]]:
 
 
 def _split_numbers(items: SequenceNode) -> Iterator[Slip]:
+    """Numbers such as `0,5` or `1,500`, which YAML reads as two items of a list."""
     for left, right in _tight_pairs(items):
         if re.fullmatch(_COMMA_IN_A_NUMBER, typed := f"{left.value},{right.value}"):
             fix = "write one with a decimal point and no commas, or put a space after the comma"

@@ -11,13 +11,13 @@ _QUOTA_FILES = (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"])  # of cg
 
 
 def usable_cores() -> int:
-    """A part of a core counts as one."""
+    """The smaller of the CPU affinity and the cgroup quota, rounded up to whole cores."""
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return math.ceil(min([allowed, *_quotas()]))
 
 
 def _quotas() -> Iterator[float]:
-    """Of this process's control groups and all above them. Ray and joblib read only the topmost."""
+    """The CPU quotas, in cores, of this process's cgroups and their ancestors. Ray and joblib read only the root's."""
     for line in _MEMBERSHIPS.read_text().splitlines() if _MEMBERSHIPS.exists() else []:
         _, controllers, name = line.split(":", 2)
         group = Path(name.lstrip("/"))

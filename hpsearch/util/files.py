@@ -1,4 +1,4 @@
-"""Writes a file so that a reader sees the old one or the new one, never a part."""
+"""Atomic writes: a reader sees the old file or the new one, never a part."""
 
 import os
 import uuid
@@ -11,7 +11,7 @@ from hpsearch.errors import InputError, SearchError
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yields a draft to write. It takes the place of `path` if the block ends well."""
+    """Yields a temporary path to write, which is renamed to `path` unless the block raises."""
     draft = path.parent / f".{uuid.uuid4().hex}{path.suffix}"
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -25,7 +25,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def write_whole(path: Path, content: bytes) -> None:
-    """For a search's own files, which are on disk before the record points to them."""
+    """An atomic write with `fsync`, for a file that must be on disk before anything refers to it."""
     try:
         with replacing(path) as draft, draft.open("wb") as file:
             file.write(content)

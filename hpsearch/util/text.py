@@ -13,5 +13,5 @@ def span(seconds: float) -> str:
 
 
 def printable(text: str) -> str:
-    """Users' text must not steer the terminal."""
+    """Escapes control characters, so that users' text cannot send commands to the terminal."""
     return "".join(each if each.isprintable() or each in "\n\t" else repr(each)[1:-1] for each in text)

@@ -13,7 +13,7 @@ from hpsearch.errors import InputError, unknown
 
 @dataclass(frozen=True)
 class Reference:
-    """Stands for a function or class until it is needed, so that only the process that uses it runs its file."""
+    """A lazy import of a function or class: only a process that uses it runs its file."""
 
     file: Path
     name: str

@@ -172,7 +172,7 @@ class TestCache:
         assert load_images(folder, 8).fingerprint != before.fingerprint
 
     def test_a_killed_run_leaves_nothing_that_is_used(self, folder, tmp_path):
-        script = "import os, sys; from hpsearch.images import data; data._deal = lambda *_: os._exit(9); "
+        script = "import os, sys; from hpsearch.images import data; data._write_splits = lambda *_: os._exit(9); "
         assert (
             subprocess.run([sys.executable, "-c", script + "data.load_images(sys.argv[1], 8)", folder]).returncode == 9
         )

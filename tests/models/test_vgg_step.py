@@ -13,10 +13,10 @@ from scipy import ndimage
 from hpsearch.models.device import Device, cpu_has_bfloat16
 from hpsearch.models.vgg import augment, optimizers
 from hpsearch.models.vgg.convolution import SMALL_SIDE, convolve
-from hpsearch.models.vgg.network import Dropout, Network, Pass
+from hpsearch.models.vgg.network import Dropout, ForwardPass, Network
 from hpsearch.models.vgg.parameters import DEFAULTS, NAMES
 from hpsearch.models.vgg.schedule import PLATEAU_EPOCHS, PLATEAU_FACTOR, Progress
-from hpsearch.models.vgg.spectrum import waves
+from hpsearch.models.vgg.spectrum import fourier_transforms
 from hpsearch.models.vgg.step import KEPT_NETWORKS, Traced, training_step, validation_step
 
 needs_bfloat16 = pytest.mark.skipif(not cpu_has_bfloat16(), reason="bfloat16 is not used on this processor")
@@ -136,7 +136,7 @@ def test_every_form_of_convolution_is_a_convolution(side, taps, bfloat16):
 @pytest.mark.parametrize("side", range(1, SMALL_SIDE + 1))
 @pytest.mark.parametrize("taps", range(2, 8))
 def test_waves_give_each_taps_shift_exactly(side, taps):
-    of_map, of_kernel, back = waves(side, taps)
+    of_map, of_kernel, back = fourier_transforms(side, taps)
     shifts = [np.eye(side, k=tap - (taps - 1) // 2) for tap in range(taps)]
     plain = [np.kron(down, across) for down in shifts for across in shifts]
     np.testing.assert_allclose([back * tap @ of_map for tap in of_kernel.T], plain, atol=1e-12)
@@ -150,7 +150,7 @@ def test_first_moving_statistics_are_the_first_batchs_own():
 
 def test_dropout_drops_its_share_and_keeps_the_mean():
     def dropped(number=0, seed=(1, 2), training=True):
-        run = Pass(Device(), training, tf.constant(0.3), tf.constant(seed))
+        run = ForwardPass(Device(), training, tf.constant(0.3), tf.constant(seed))
         return Dropout(number).apply(tf.ones((200, 100)), [], run).numpy()
 
     assert np.mean(dropped() == 0) == pytest.approx(0.3, abs=0.01)

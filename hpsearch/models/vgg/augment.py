@@ -1,4 +1,4 @@
-"""The thesis's light and heavy augmentation, as one affine warp of each image."""
+"""Light and heavy augmentation, as in the thesis (docs/thesis.md), done as one affine warp of each image."""
 
 import numpy as np
 import tensorflow as tf

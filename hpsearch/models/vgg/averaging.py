@@ -1,4 +1,4 @@
-"""The mean of a network's values over an epoch. It lacks the jitter of a high rate, as if the rate had decayed."""
+"""Weight averaging over an epoch (Polyak). It removes the noise of a high learning rate, as if the rate had decayed."""
 
 import tensorflow as tf
 
@@ -12,5 +12,5 @@ class EpochMean:
 
     def add(self, step: int, *vectors: tf.Tensor) -> None:
         for mean, vector in zip(self.values, vectors, strict=True):
-            # Only for its arithmetic: it adds a multiple of a vector in place, in one pass.
+            # Used as an in-place axpy: mean -= alpha * vector, in one pass.
             tf.raw_ops.ResourceApplyGradientDescent(var=mean.handle, alpha=-(step**2) / self._total, delta=vector)

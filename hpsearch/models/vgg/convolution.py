@@ -3,9 +3,9 @@
 import tensorflow as tf
 
 from hpsearch.models.device import Device
-from hpsearch.models.vgg.spectrum import waves
+from hpsearch.models.vgg.spectrum import fourier_transforms
 
-SMALL_SIDE = 8  # beyond this, transforming a map costs more than it saves
+SMALL_SIDE = 8  # on larger feature maps, the Fourier transform costs more than it saves
 
 
 def convolve(x: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor, device: Device) -> tf.Tensor:
@@ -13,17 +13,17 @@ def convolve(x: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor, device: Device) -
     dtype = tf.bfloat16 if device.bfloat16 else tf.float32
     x, kernel = tf.cast(x, dtype), tf.cast(kernel, dtype)
     if not device.gpu and x.shape[1] <= SMALL_SIDE and kernel.shape[0] > 1:
-        return tf.nn.bias_add(tf.cast(_by_waves(x, kernel), tf.float32), bias)
+        return tf.nn.bias_add(tf.cast(_by_fourier(x, kernel), tf.float32), bias)
     y = tf.nn.conv2d(x, kernel, 1, "SAME")
-    return tf.cast(tf.nn.bias_add(y, tf.cast(bias, dtype)), tf.float32)  # oneDNN fuses this bias, both ways
+    return tf.cast(tf.nn.bias_add(y, tf.cast(bias, dtype)), tf.float32)  # oneDNN fuses the bias, forward and backward
 
 
-def _by_waves(x: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+def _by_fourier(x: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
     side, (taps, _, inputs, outputs) = x.shape[1], kernel.shape
-    of_map, of_kernel, back = (tf.constant(matrix, x.dtype) for matrix in waves(side, taps))
+    of_map, of_kernel, inverse = (tf.constant(matrix, x.dtype) for matrix in fourier_transforms(side, taps))
     count = of_map.shape[0]
     x = of_map @ tf.reshape(tf.transpose(x, (1, 2, 0, 3)), (side * side, -1))
     kernel = of_kernel @ tf.reshape(kernel, (taps * taps, -1))
     y = tf.reshape(x, (count, -1, inputs)) @ tf.reshape(kernel, (count, inputs, outputs))
-    y = back @ tf.reshape(y, (count, -1))
+    y = inverse @ tf.reshape(y, (count, -1))
     return tf.transpose(tf.reshape(y, (side, side, -1, outputs)), (2, 0, 1, 3))

@@ -18,13 +18,13 @@ CONVOLUTIONS = {11: (1, 1, 2, 2, 2), 13: (2, 2, 2, 2, 2), 16: (2, 2, 3, 3, 3), 1
 WIDTHS = (1, 2, 4, 8, 8)
 NORM_MOMENTUM = 0.9
 NORM_EPSILON = 1e-3
-FUSED_NORM_CHANNELS = 8  # oneDNN's fused normalisation is several times slower unless they are a multiple of this
+FUSED_NORM_CHANNELS = 8  # oneDNN's fused batch norm is several times slower unless the channels are a multiple of this
 
 
 @dataclass(frozen=True)
 class Weight:
     shape: tuple[int, ...]
-    fill: float | None = None  # None: a kernel, which is drawn by the initialiser and is penalised
+    fill: float | None = None  # the initial value; None for a kernel, which gets the initialiser and L1/L2 penalties
     trainable: bool = True
 
     @property
@@ -33,33 +33,33 @@ class Weight:
 
 
 @dataclass
-class Pass:
+class ForwardPass:
     """What one forward pass tells its layers, and what they hand back."""
 
     device: Device
     training: bool = False
     dropout: tf.Tensor = None
     seed: tf.Tensor = None
-    moments: list[tf.Tensor] = field(default_factory=list)  # of the batch, in the order of the moving statistics
+    moments: list[tf.Tensor] = field(default_factory=list)  # the batch's means and variances, in `statistics` order
 
 
 class Layer(ABC):
     def weights(self) -> list[Weight]:
-        """In the order of the stock layer's."""
+        """In the same order as in the stock Keras layer."""
         return []
 
     @abstractmethod
     def stock(self, config: Config) -> keras.Layer: ...
 
     @abstractmethod
-    def apply(self, x: tf.Tensor, weights: Sequence[tf.Tensor], run: Pass) -> tf.Tensor: ...
+    def apply(self, x: tf.Tensor, weights: Sequence[tf.Tensor], run: ForwardPass) -> tf.Tensor: ...
 
 
 class Rescale(Layer):
     def stock(self, config: Config) -> keras.Layer:
         return keras.layers.Rescaling(1 / 255)
 
-    def apply(self, x: tf.Tensor, weights: Sequence[tf.Tensor], run: Pass) -> tf.Tensor:
+    def apply(self, x: tf.Tensor, weights: Sequence[tf.Tensor], run: ForwardPass) -> tf.Tensor:
         return x * (1 / 255)
 
 
@@ -75,7 +75,7 @@ class Convolution(Layer):
     def stock(self, config: Config) -> keras.Layer:
         return keras.layers.Conv2D(self.outputs, self.kernel, padding="same", **_kernel_options(config))
 
-    def apply(self, x: tf.Tensor, weights: Sequence[tf.Tensor], run: Pass) -> tf.Tensor:
+    def apply(self, x: tf.Tensor, weights: Sequence[tf.Tensor], run: ForwardPass) -> tf.Tensor:
         return convolve(x, weights[0], weights[1], run.device)
 
 
@@ -90,7 +90,7 @@ class Dense(Layer):
     def stock(self, config: Config) -> keras.Layer:
         return keras.layers.Dense(self.outputs, **_kernel_options(config))
 
-    def apply(self, x: tf.Tensor, weights: Sequence[tf.Tensor], run: Pass) -> tf.Tensor:
+    def apply(self, x: tf.Tensor, weights: Sequence[tf.Tensor], run: ForwardPass) -> tf.Tensor:
         return tf.nn.bias_add(tf.matmul(x, weights[0]), weights[1])
 
 
@@ -101,7 +101,7 @@ class Activation(Layer):
     def stock(self, config: Config) -> keras.Layer:
         return keras.layers.Activation(self.name)
 
-    def apply(self, x: tf.Tensor, weights: Sequence[tf.Tensor], run: Pass) -> tf.Tensor:
+    def apply(self, x: tf.Tensor, weights: Sequence[tf.Tensor], run: ForwardPass) -> tf.Tensor:
         with x.graph.gradient_override_map({"Elu": "EluFromOutput", "Selu": "SeluFromOutput"}):
             return getattr(tf.nn, self.name)(x)
 
@@ -123,7 +123,7 @@ class PRelu(Layer):
     def stock(self, config: Config) -> keras.Layer:
         return keras.layers.PReLU(shared_axes=list(range(1, len(self.shape))) or None)
 
-    def apply(self, x: tf.Tensor, weights: Sequence[tf.Tensor], run: Pass) -> tf.Tensor:
+    def apply(self, x: tf.Tensor, weights: Sequence[tf.Tensor], run: ForwardPass) -> tf.Tensor:
         return tf.nn.relu(x) - weights[0] * tf.nn.relu(-x)
 
 
@@ -138,7 +138,7 @@ class BatchNorm(Layer):
     def stock(self, config: Config) -> keras.Layer:
         return keras.layers.BatchNormalization(momentum=NORM_MOMENTUM, epsilon=NORM_EPSILON)
 
-    def apply(self, x: tf.Tensor, weights: Sequence[tf.Tensor], run: Pass) -> tf.Tensor:
+    def apply(self, x: tf.Tensor, weights: Sequence[tf.Tensor], run: ForwardPass) -> tf.Tensor:
         if self.channels % FUSED_NORM_CHANNELS and not run.device.gpu:
             return self._by_rows(x, weights, run)
         y, mean, variance = tf.compat.v1.nn.fused_batch_norm(
@@ -150,8 +150,8 @@ class BatchNorm(Layer):
             run.moments += [mean, variance * (1 - 1 / count)]
         return y
 
-    def _by_rows(self, x: tf.Tensor, weights: Sequence[tf.Tensor], run: Pass) -> tf.Tensor:
-        """Plain ops, on whole rows of pixels because they are slow along a short last axis."""
+    def _by_rows(self, x: tf.Tensor, weights: Sequence[tf.Tensor], run: ForwardPass) -> tf.Tensor:
+        """Batch norm in plain ops. Width and channels are merged, since ops are slow along a short last axis."""
         side = x.shape[1]
         scale, offset, mean, variance = weights
 
@@ -178,7 +178,7 @@ class Pool(Layer):
     def stock(self, config: Config) -> keras.Layer:
         return (keras.layers.MaxPooling2D if self.kind == "max" else keras.layers.AveragePooling2D)(2, padding="same")
 
-    def apply(self, x: tf.Tensor, weights: Sequence[tf.Tensor], run: Pass) -> tf.Tensor:
+    def apply(self, x: tf.Tensor, weights: Sequence[tf.Tensor], run: ForwardPass) -> tf.Tensor:
         return (tf.nn.max_pool2d if self.kind == "max" else tf.nn.avg_pool2d)(x, 2, 2, "SAME")
 
 
@@ -186,7 +186,7 @@ class Flatten(Layer):
     def stock(self, config: Config) -> keras.Layer:
         return keras.layers.Flatten()
 
-    def apply(self, x: tf.Tensor, weights: Sequence[tf.Tensor], run: Pass) -> tf.Tensor:
+    def apply(self, x: tf.Tensor, weights: Sequence[tf.Tensor], run: ForwardPass) -> tf.Tensor:
         return tf.reshape(x, (-1, math.prod(x.shape[1:])))
 
 
@@ -197,7 +197,7 @@ class Dropout(Layer):
     def stock(self, config: Config) -> keras.Layer:
         return keras.layers.Dropout(config["dropout"])
 
-    def apply(self, x: tf.Tensor, weights: Sequence[tf.Tensor], run: Pass) -> tf.Tensor:
+    def apply(self, x: tf.Tensor, weights: Sequence[tf.Tensor], run: ForwardPass) -> tf.Tensor:
         if not run.training:
             return x
         kept = tf.random.stateless_uniform(tf.shape(x), run.seed + self.number) >= run.dropout
@@ -211,7 +211,7 @@ def _kernel_options(config: Config) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class Network:
-    """All that shapes the computation; trials that agree on it share traced steps.
+    """The architecture: all that decides the graph. Trials with equal ones share traced steps.
 
     Its values live in two flat vectors: the trainable `weights` and BatchNorm's moving `statistics`.
     """
@@ -277,7 +277,9 @@ class Network:
             for part, weight in zip(parts, layout, strict=True)
         ]
 
-    def logits(self, x: tf.Tensor, weights: list[tf.Tensor], statistics: list[tf.Tensor], run: Pass) -> tf.Tensor:
+    def logits(
+        self, x: tf.Tensor, weights: list[tf.Tensor], statistics: list[tf.Tensor], run: ForwardPass
+    ) -> tf.Tensor:
         """The forward pass in plain ops, on unpacked values."""
         values = {True: iter(weights), False: iter(statistics)}
         for layer in self.layers():

@@ -40,7 +40,7 @@ class VggObjective(Objective):
             # TensorFlow leaves oneDNN off on processors with only AVX2, where it still halves a step's time.
             os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
         if resources.own_process:
-            import_for_good("keras", without=("scipy", "sklearn"))  # which it wants for sound files and for wrappers
+            import_for_good("keras", without=("scipy", "sklearn"))  # needed only for audio and estimator wrappers
         from hpsearch.models.device import configure
         from hpsearch.models.vgg.training import Feed
 

@@ -6,7 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 BETA_1, BETA_2, EPSILON = 0.9, 0.999, 1e-7
-# The first value of each vector that an optimiser keeps beside the weights.
+# The initial value of each of an optimiser's slot variables.
 SLOTS = {"sgd": (0,), "nesterov": (0,), "adagrad": (0.1,)} | dict.fromkeys(
     ("adadelta", "rmsprop", "adam", "adamax", "nadam"), (0, 0)
 )
@@ -49,12 +49,12 @@ def update(
 def _nadam(
     weights: tf.Variable, mean: tf.Variable, square: tf.Variable, gradient: tf.Tensor, rate: float, step: int
 ) -> None:
-    """TensorFlow's fused Nadam lacks the rising momentum of Keras's, so this one is written out."""
+    """TensorFlow's fused Nadam lacks Keras's momentum schedule, so this one is written out."""
 
     def momentum(step: int) -> float:
         return BETA_1 * (1 - 0.5 * 0.96**step)
 
-    product = math.prod(map(momentum, range(1, min(step, 300) + 1)))  # nothing is left of it by then
+    product = math.prod(map(momentum, range(1, min(step, 300) + 1)))  # of all momenta so far; about 0 after 300
     ahead = rate * momentum(step + 1) / (1 - product * momentum(step + 1))
     now = rate * (1 - momentum(step)) / (1 - product)
     mean.assign_add((gradient - mean) * (1 - BETA_1))

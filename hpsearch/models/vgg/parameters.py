@@ -75,7 +75,7 @@ _RULES: dict[str, _Rule] = {
 
 
 def check(name: str, value: Any) -> None:
-    """Raise InputError, with the cause alone, unless the built-in parameter `name` can take `value`."""
+    """Raise InputError unless the built-in parameter `name` can take `value`. The caller adds the place."""
     if name not in DEFAULTS:
         raise InputError(unknown("parameter", name, DEFAULTS))
     if name in NAMES:
@@ -90,7 +90,7 @@ def check(name: str, value: Any) -> None:
 def default_space(gpu: bool, image_size: int | None = None) -> dict[str, Any]:
     """What is searched when a study lists no parameters, in the form of a study file."""
     batches, batch = [64, 128], DEFAULTS["batch_size"]
-    if (image_size or 0) > 100:  # a worker's memory goes with the pixels in a batch
+    if (image_size or 0) > 100:  # a worker's memory grows with the pixels in a batch
         batches, batch = ([32, 64] if gpu else [16, 32]), 32
     space: dict[str, dict[str, Any]] = {
         "filters": {"values": [16, 32, 64] if gpu else [8, 16]},

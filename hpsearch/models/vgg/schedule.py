@@ -16,7 +16,7 @@ class Progress:
     epoch: int = 0
     best: float = -math.inf
     stale: int = 0  # epochs since the best one
-    cuts: int = 0
+    cuts: int = 0  # of the learning rate, under the plateau schedule
 
     def record(self, score: float) -> None:
         """End an epoch with this validation score; higher is better."""

@@ -34,6 +34,7 @@ def vgg_space(
     usual = {}
     for name, parameter in read_space(specs).parameters.items():
         domain = parameter.domain
+        # The ends are checked first, so that an error quotes a bound that the user wrote.
         samples = [domain.value(position / 16) for position in range(17)]
         _check("parameters", name, domain.values if isinstance(domain, Choice) else [*samples[::16], *samples])
         if parameter.default is NO_DEFAULT and DEFAULTS[name] in domain:

@@ -1,4 +1,4 @@
-"""The traced steps. They hold no values, so trials share them and nothing can pass from one to the next."""
+"""The traced training and validation steps. They are stateless, so trials can share them."""
 
 import functools
 from collections.abc import Callable
@@ -8,7 +8,7 @@ from typing import Any
 import tensorflow as tf
 
 from hpsearch.models.device import Device
-from hpsearch.models.vgg.network import NORM_MOMENTUM, Network, Pass
+from hpsearch.models.vgg.network import NORM_MOMENTUM, ForwardPass, Network
 from hpsearch.objectives.timing import stopwatch
 
 KEPT_NETWORKS = 16
@@ -55,7 +55,7 @@ def training_step(network: Network, device: Device, penalised: bool) -> Traced:
         count: tf.Tensor,
     ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
         dropout, l1, l2 = tf.unstack(rates)
-        run = Pass(device, True, dropout, seed)
+        run = ForwardPass(device, True, dropout, seed)
         parts = network.unpack(weights, True)
         logits = network.logits(images, parts, network.unpack(statistics, False), run)
         losses = tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits) * tf.gather(class_weights, labels)
@@ -65,7 +65,7 @@ def training_step(network: Network, device: Device, penalised: bool) -> Traced:
             losses += 2 * l2 * tf.add_n([tf.nn.l2_loss(kernel) for kernel in kernels])
         (gradient,) = tf.gradients(tf.reduce_mean(losses), weights)
         if run.moments:
-            # As in Adam, the average gives no weight to its arbitrary start, which would spoil early validations.
+            # Adam's bias correction. Without it, the initial statistics would spoil early validations.
             share = (1 - NORM_MOMENTUM) / (1 - NORM_MOMENTUM**count)
             statistics += share * (tf.concat(run.moments, 0) - statistics)
         return gradient, statistics, totals + _totals(losses, _hits(logits, labels))
@@ -75,7 +75,7 @@ def training_step(network: Network, device: Device, penalised: bool) -> Traced:
 
 @functools.lru_cache(KEPT_NETWORKS)
 def validation_step(network: Network, device: Device) -> Traced:
-    """Gives `totals` with this batch's added, and which of its images were named rightly.
+    """Gives `totals` with this batch's added, and which of its images were classified correctly.
 
     Always in float32, so that a score is exactly the delivered model's.
     """
@@ -84,7 +84,7 @@ def validation_step(network: Network, device: Device) -> Traced:
         images: tf.Tensor, labels: tf.Tensor, weights: tf.Tensor, statistics: tf.Tensor, totals: tf.Tensor
     ) -> tuple[tf.Tensor, tf.Tensor]:
         values = network.unpack(weights, True), network.unpack(statistics, False)
-        logits = network.logits(tf.cast(images, tf.float32), *values, Pass(replace(device, bfloat16=False)))
+        logits = network.logits(tf.cast(images, tf.float32), *values, ForwardPass(replace(device, bfloat16=False)))
         hits = _hits(logits, labels)
         return totals + _totals(tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits), hits), hits
 

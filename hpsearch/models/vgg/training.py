@@ -57,7 +57,7 @@ class VggTraining(Training):
     def __init__(self, setup: Setup, network: Network, feed: Feed, device: Device) -> None:
         self._setup, self._config = setup, setup.config
         self._network, self._feed, self._device = network, feed, device
-        with _memory_named():
+        with _as_memory_error():
             if setup.state is None:
                 weights, statistics = network.initial(self._config["initializer"], self._random(0))
                 slots = optimizers.initial_slots(self._config["optimizer"], len(weights))
@@ -77,7 +77,7 @@ class VggTraining(Training):
         if self.finished:
             return None
         rate = self._progress.learning_rate(self._config, self._setup.epochs)
-        with _memory_named():
+        with _as_memory_error():
             loss, accuracy = self._train()
             val_loss, val_accuracy, balanced = self._validate()
         scores = {"loss": loss, "accuracy": accuracy, "val_loss": val_loss, "val_accuracy": val_accuracy}
@@ -102,7 +102,7 @@ class VggTraining(Training):
         return [self._weights.value(), self._statistics]
 
     def _scored(self) -> list[tf.Tensor]:
-        """Those that are validated and delivered."""
+        """The weights and statistics that are validated and delivered: the epoch's mean, if there is one."""
         return [vector.value() for vector in self._mean.values] if self._mean else self._latest()
 
     def _random(self, epoch: int) -> np.random.Generator:
@@ -114,7 +114,7 @@ class VggTraining(Training):
         step = training_step(self._network, self._device, bool(config["l1"] or config["l2"]))
         rates = tf.constant([config["dropout"], config["l1"], config["l2"]], tf.float32)
         totals = tf.zeros(2, tf.float64)
-        # A short batch goes first: last, its noise would be in the weights and statistics that are scored.
+        # The short batch goes first. If it came last, its noise would be in the weights and statistics that are scored.
         starts = range(len(split) % config["batch_size"] or config["batch_size"], len(split), config["batch_size"])
         batches = np.split(random.permutation(len(split)), starts)
         seeds = random.integers(2**30, size=(len(batches), 2), dtype=np.int32)
@@ -164,8 +164,8 @@ def _packed(weights: tf.Tensor, statistics: tf.Tensor, **more: np.ndarray) -> by
 
 
 @contextmanager
-def _memory_named() -> Iterator[None]:
-    """TensorFlow's own message is pages long and begins with a stack."""
+def _as_memory_error() -> Iterator[None]:
+    """TensorFlow's own out-of-memory message is pages long, and begins with a stack trace."""
     try:
         yield
     except tf.errors.ResourceExhaustedError as error:

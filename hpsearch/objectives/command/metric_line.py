@@ -1,4 +1,4 @@
-"""What one printed line says, taken by itself."""
+"""Parses one printed line, without regard to the lines around it."""
 
 import json
 import re
@@ -8,15 +8,17 @@ from typing import Any
 
 _NUMBER = r"(?>[-+]?(?:(?:\d+(?:\.\d+|\.(?!\.))?|\.\d+)(?:e[-+]?\d+)?|nan(?:\(ind\))?|inf(?:inity)?|∞))"
 _WRAPPER = r"(?:tf\.)?tensor\(|(?:device)?array\(|(?:np|numpy)\.\w+\("
-_GOES_ON = (  # what makes a number a part of something else
+_CONTINUATION = (  # text after a number that makes it part of something longer
     r"[\w#]|[^\w\s±+;|()\]}]+\d"  # 12k  0,5  1'234  1:30
     r"|\s*(?:/|-+>|=>|→|(?:out )?of )\s*[-+.]?\d|\s*[x×*·]\s*10\b"  # 45 / 50  2 -> 1  3 x 10^2
 )
+# A number that can be read: in a wrapper such as `tensor(...)`, alone in brackets, or bare.
 _VALUE = re.compile(
     rf"(?:{_WRAPPER})\[*({_NUMBER})\]*(?=\)|, *\w+=)|\[({_NUMBER})\]"
-    rf"""|["']?(?![-+]?\d{{1,3}}[^\S\t]\d{{3}}\b)({_NUMBER})(?!{_GOES_ON})""",  # nor 1 234
+    rf"""|["']?(?![-+]?\d{{1,3}}[^\S\t]\d{{3}}\b)({_NUMBER})(?!{_CONTINUATION})""",  # not digit groups, as in 1 234
     re.I,
 )
+# The start of anything that is meant as a number, whether or not `_VALUE` can read it.
 _LIKE_A_NUMBER = re.compile(
     rf"""{_WRAPPER}|<tf\.Tensor|["'\[($~]*(?:[-+]?\s*\.?\d|[-+.]*(?:(?:nan|inf(?:inity)?)\b|∞))""", re.I
 )
@@ -41,16 +43,16 @@ _HEADING = re.compile(
 
 @dataclass(frozen=True)
 class MetricLine:
-    """A line that gives the metric something, which need not be a number."""
+    """A line that gives the metric a value, which may turn out not to be a number."""
 
     text: str
-    label: str  # the word before the metric's name, which tells `train loss` from `val loss`
+    label: str  # the word before the metric's name, which tells `train loss` from `val loss`; "{" for JSON
     epoch: float | None = None
     value: float | None = None
     metrics: dict[str, float] = field(default_factory=dict)
     problem: str = ""  # why it has no value, with the fix
-    loose: bool = False  # not `name=number` at all, but such as `loss 0.3` or `loss: None`
-    setting: bool = False  # loose, and likely no result at all, such as `loss: mse` or a bare `50%`
+    loose: bool = False  # not of the form `name=number`, as in `loss 0.3` or `loss: None`
+    setting: bool = False  # loose, and probably not meant as a result, as in `loss: mse` or a bare `50%`
 
     def __str__(self) -> str:
         return quote(self.text)
@@ -75,7 +77,7 @@ def metric_line(text: str, metric: str) -> MetricLine | None:
 
 
 def _with_value(line: MetricLine, metric: str, given: str, separated: bool) -> MetricLine:
-    """`given` is what follows the metric's name, and its `=` or `:` if it is `separated`."""
+    """`given` is the text after the metric's name; `separated` says whether a `=` or `:` stood between them."""
     value, numeric = _value(given, 0), bool(_LIKE_A_NUMBER.match(given))
     if separated and value is not None:
         return replace(line, value=value, metrics=line.metrics | {metric: value})
@@ -99,7 +101,7 @@ def bare_number(text: str) -> MetricLine | None:
 
 
 def pairs(text: str) -> dict[str, float | None]:
-    """Each name that is given a number, with None if that cannot be read, or if there are two."""
+    """The line's `name=number` pairs. The value is None if it cannot be read, or if the name comes twice."""
     numbers: dict[str, float | None] = {}
     for pair in _PAIR.finditer(text):
         if _LIKE_A_NUMBER.match(text, pair.end()):
@@ -124,7 +126,7 @@ def heading(text: str) -> tuple[int, bool] | None:
 
 
 def words(text: str) -> list[str]:
-    """What stays the same from one line of a kind to the next: not its numbers, or the units joined to them."""
+    """The line's words, without numbers and the units joined to them, so that lines of one format give equal lists."""
     return [word for word in re.findall(r"(?<!\w)[^\W\d]\w*", text) if not re.fullmatch(_NUMBER, word, re.I)]
 
 
@@ -144,7 +146,7 @@ def _value(text: str, start: int) -> float | None:
 
 
 def _epoch(text: str) -> float | None:
-    """The line's own, and not that of a nested object, as in `{"best": {"epoch": 1}}`."""
+    """The epoch number on the line, but not one in a nested object, as in `{"best": {"epoch": 1}}`."""
     depth = 0
     for part in re.split(r"([{}])", text):
         depth += (part == "{") - (part == "}")

@@ -17,7 +17,7 @@ from hpsearch.objectives.command.progress_bars import bars_and_lines
 from hpsearch.objectives.protocol import Objective, Result, Setup, Training
 from hpsearch.space.values import label
 
-# Leads the program's process group, and kills it when its input closes: also when the worker itself is killed.
+# The leader of the program's process group. It kills the group when its stdin closes, as it does if the worker dies.
 _REAPER = ["sh", "-c", "read line; kill -s KILL 0"]
 
 
@@ -65,34 +65,34 @@ class _CommandTraining(Training):
         assert self._process.stdout
         # Popen's own text mode would turn a progress bar's carriage returns into line ends.
         self._output = io.TextIOWrapper(self._process.stdout, "utf-8-sig", "replace", newline="\n")
-        self._pieces = bars_and_lines(self._output)
-        self._sweeper = threading.Thread(target=self._end_children_after_exit, daemon=True)
-        self._sweeper.start()
+        self._chunks = bars_and_lines(self._output)
+        self._exit_watcher = threading.Thread(target=self._end_children_after_exit, daemon=True)
+        self._exit_watcher.start()
 
     def step(self) -> Result | None:
         result = self._next_result()
         if result is not None:
             self._epoch += 1
-            # After the last epoch it may have a model to save, so it gets to finish.
+            # Let the program run to its end, since it may save a model after the last epoch.
             if self._epoch == self._epochs:
                 self._next_result()
         return result
 
     def close(self) -> None:
         self._process.kill()
-        self._sweeper.join()
+        self._exit_watcher.join()
         self._output.close()
 
     def _next_result(self) -> dict[str, float] | None:
-        for printed, frames, line, covered in self._pieces:
+        for printed, frames, line, overwritten in self._chunks:
             print(printed, end="")  # the worker keeps it as this trial's output
             self._last_lines.append((line or "".join(frames[-1:]))[-2000:])
             for frame in frames:
                 self._reader.see_bar(frame)
-            # A line without its end is the last, and may have been cut short by a crash.
+            # A line without a newline is the last, and may have been cut short by a crash.
             if line and not printed.endswith("\n"):
                 self._check_status()
-            if result := self._reader.read(line, covered):
+            if result := self._reader.read(line, overwritten):
                 return result
         self._check_status()
         return self._reader.end()

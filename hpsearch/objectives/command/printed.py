@@ -26,23 +26,28 @@ _WARNING = re.compile(r"\.py:\d+: \w*Warning: ")
 
 
 class LineReader:
-    """Logs are not written for us, so where lines could be read in two ways, it refuses instead of guessing.
+    """A state machine over the lines. Where they could be read in two ways, it refuses instead of guessing.
 
-    Some mistakes show only at the end of a training. That is soon enough, since only a whole training can win.
+    A result is the line that gives an epoch's metric. A heading, such as `Epoch 3/20`, numbers the next result. A
+    remark, such as `Epoch 3: saving`, names an epoch in passing. A closing line, such as `best loss: 0.1`, gives the
+    metric after the last result.
+
+    Some mistakes show only at the end of a training. That is soon enough, since only a finished trial can win.
     """
 
     def __init__(self, setup: Setup, epochs_stated: bool) -> None:
         self._setup, self._epochs_stated = setup, epochs_stated
         self._metric, self._epochs = setup.metric, setup.epochs
         self._results: list[MetricLine] = []
-        self._closing: dict[str, MetricLine] = {}  # by label: lines such as `best loss: 0.1`, if no result follows
+        self._closing: dict[str, MetricLine] = {}  # by label; they are refused if a result follows
         self._loose: dict[str, tuple[MetricLine, int]] = {}  # by label, with the number of results before it
-        self._heading: int | None = None
-        self._remark: int | None = None  # the epoch of the latest line such as `Epoch 3: saving`
-        self._bar, self._bar_is_late = "", False  # the latest that shows the metric; whether a result came before any
-        self._named = ""  # the latest line that has the metric's name in it; or any number's, if there is no metric
+        self._heading: int | None = None  # the epoch of a heading that awaits its result
+        self._remark: int | None = None  # the epoch of the latest remark
+        self._bar = ""  # the latest frame of a progress bar that shows the metric
+        self._bar_is_late = False  # whether a result came before the first such frame
+        self._mention = ""  # the latest other line with the metric's name; without a metric, with any `name=number`
         self._unread = ""  # without a metric: the problem with the latest line such as `45/50`
-        self._others: dict[str, float | None] = {}  # from lines without the metric
+        self._others: dict[str, float | None] = {}  # the `name=number` pairs on other lines, before the first result
         self._other_count = 0
         self._in_traceback = self._after_warning = False
         self._refusal: ResultError | None = None
@@ -52,9 +57,13 @@ class LineReader:
             self._bar_is_late |= bool(self._results and not self._bar)
             self._bar = frame
 
-    def read(self, text: str, covered: list[str]) -> dict[str, float] | None:
-        """The next epoch's metrics, if this is its line. It was drawn over the `covered` frames."""
-        if covered and (shown := self._shown(text)) and any(shown & self._shown(frame) for frame in reversed(covered)):
+    def read(self, text: str, overwritten: list[str]) -> dict[str, float] | None:
+        """The next epoch's metrics, if `text` is its result. `overwritten` are the frames that it was drawn over."""
+        if (
+            overwritten
+            and (shown := self._shown(text))
+            and any(shown & self._shown(frame) for frame in reversed(overwritten))
+        ):
             self.see_bar(text)
             return None
         if self._is_quoted_by_python(text) or not (line := self._parse(text.replace("−", "-"))):
@@ -62,14 +71,14 @@ class LineReader:
         if self._refusal:
             raise self._refusal
         try:
-            return self._place(line)
+            return self._classify(line)
         except ResultError as refusal:
-            # These may be the last words of a program that fails, which is no mistake in the study. So wait and see.
+            # The program may be about to crash, which should fail only its trial. So raise once it has gone on.
             self._refusal = refusal
             return None
 
     def end(self) -> dict[str, float] | None:
-        """For a program that has ended well. Without a result: its one number, or all, to show a wrong name by."""
+        """Call when the program has exited with status 0. Checks the output as a whole; may return `_fallback`."""
         if self._refusal:
             raise self._refusal
         if len(self._results) < self._epochs:
@@ -80,14 +89,14 @@ class LineReader:
                 f"metric: a progress bar may show one batch's {self._metric}, so {quote(self._bar)} is not read; "
                 f"after each epoch, print a new line such as `epoch 1 {self._metric}=0.31`"
             )
-        return None if self._results else self._last_resort()
+        return None if self._results else self._fallback()
 
     @property
     def _numbered(self) -> bool:
         return bool(self._results) and self._results[0].epoch is not None
 
     def _shown(self, text: str) -> set[str]:
-        """The names under which it shows what could be the result."""
+        """The names for which this line or frame shows a possible result."""
         line = self._line(text)
         if line and not line.loose:
             return {self._metric or "value"}
@@ -106,7 +115,7 @@ class LineReader:
 
     def _parse(self, text: str) -> MetricLine | None:
         printed = json_object(text)
-        # An object of numbers is meant as a result, unless it only echoes the settings.
+        # A JSON object of numbers is meant as a result, unless it only echoes the settings.
         if all(map(is_number, printed.values())) and not set(printed) <= set(self._setup.config):
             if not self._results:
                 read_result(printed, self._metric)  # refuses it, if it does not hold the metric
@@ -116,14 +125,14 @@ class LineReader:
         line = self._line(text)
         if line and not line.loose:
             if line.epoch is None:
-                line = replace(line, epoch=self._announced(line))
+                line = replace(line, epoch=self._inferred_epoch(line))
             self._heading = None
         elif not line or line.setting:
             self._see_other(text)
         return line
 
-    def _announced(self, line: MetricLine) -> int | None:
-        """A remark serves as a heading only where it continues a series."""
+    def _inferred_epoch(self, line: MetricLine) -> int | None:
+        """The epoch of a result that names none: its heading's, or a remark's if that is the next in the series."""
         if self._heading is None and self._results:
             last = self._results[-1]
             if last.epoch is not None and (self._remark, line.label) == (last.epoch + 1, last.label):
@@ -131,11 +140,12 @@ class LineReader:
         return self._heading
 
     def _see_other(self, text: str) -> None:
+        """Take headings, remarks and other numbers from a line that is not a result."""
         if not self._results:
             self._others |= (numbers := pairs(text))
             self._other_count += len(numbers)
             if self._metric in words(text) or (numbers and not self._metric):
-                self._named = text
+                self._mention = text
         if not (named := heading(text)):
             return
         epoch, is_remark = named
@@ -145,13 +155,14 @@ class LineReader:
         if not self._results:
             announces = epoch == 1 or epoch != self._epochs  # unlike the setting `epoch: 20`
         elif self._numbered:
-            announces = epoch != self._results[-1].epoch  # as in `Finished: epoch 5`
+            announces = epoch != self._results[-1].epoch  # unlike `Finished: epoch 5` after that epoch's result
         else:
-            announces = len(words(text)) == 1 and self._remark is None  # which may have headed the first result
+            announces = len(words(text)) == 1 and self._remark is None  # a remark may have headed the first result
         if announces:
             self._heading = epoch
 
-    def _place(self, line: MetricLine) -> dict[str, float] | None:
+    def _classify(self, line: MetricLine) -> dict[str, float] | None:
+        """Take the line as the next result, set it aside, or refuse it."""
         if line.loose:
             if self._results or not line.setting:
                 self._loose[line.label] = line, len(self._results)
@@ -159,7 +170,7 @@ class LineReader:
                 self._unread = line.problem
             return None
         if self._results and not self._is_next(line):
-            self._pass_over(line)
+            self._skip_or_refuse(line)
             return None
         if line.problem:
             raise ResultError(f"metric: {line.problem}")
@@ -187,7 +198,7 @@ class LineReader:
             )
 
     def _check_surplus(self, line: MetricLine) -> None:
-        """Only epochs that are numbered from 1 show that the program merely trains for longer."""
+        """Allow a result beyond `epochs` only if results are numbered from 1: the program just trains for longer."""
         first = self._results[0]
         if not self._epochs_stated:
             raise ResultError(
@@ -200,8 +211,8 @@ class LineReader:
                 f"{line}; print none before training or for a batch, and number the epochs from 1"
             )
 
-    def _pass_over(self, line: MetricLine) -> None:
-        """Refuse a line that is not the next epoch's, unless it repeats a result or may be a closing remark."""
+    def _skip_or_refuse(self, line: MetricLine) -> None:
+        """Skip a line that is not the next result if it repeats one or may be a closing line. Refuse any other."""
         last, lone = self._results[-1], len(self._results) == 1
         is_ahead = line.epoch is not None and last.epoch is not None and line.epoch > last.epoch
         may_repeat = not is_ahead and (self._numbered or line.epoch is None)
@@ -214,11 +225,11 @@ class LineReader:
                 f"metric: {self._metric} must be on one line an epoch, but epoch {last.epoch:g} is followed by epoch "
                 f"{line.epoch:g}, in {last} and {line}; print it exactly once for every epoch"
             )
-        # A closing line stands out from a series of results, and is no series itself.
+        # After a single result, a closing line needs a telling label. Two with one label may be a second series.
         stands_out = not lone or line.label.lower() == "best"
         stands_out |= self._numbered and self._epochs > 1 and line.label != last.label
-        is_whole = self._numbered and len(self._results) >= self._epochs
-        if not stands_out or (line.label in self._closing and not is_whole):
+        is_complete = self._numbered and len(self._results) >= self._epochs
+        if not stands_out or (line.label in self._closing and not is_complete):
             raise self._one_too_many(line)
         self._closing[line.label] = line
 
@@ -229,7 +240,7 @@ class LineReader:
         )
 
     def _check_none_was_missed(self) -> None:
-        """A program may end early, but then no line that was left unread may look like an epoch's."""
+        """A program may stop early, but then no skipped line may look like an epoch's result."""
         count, epochs = len(self._results), {result.epoch for result in self._results}
         for line, before in [*self._loose.values(), *((line, count) for line in self._closing.values())]:
             if before == count and not math.isfinite(line.value or 0) and count:
@@ -241,16 +252,20 @@ class LineReader:
             if missed and line.loose:
                 raise ResultError(f"metric: {line.problem}")
 
-    def _last_resort(self) -> dict[str, float] | None:
+    def _fallback(self) -> dict[str, float] | None:
+        """The other numbers that a program without a result printed, returned once.
+
+        Without a metric, a single one is the result. With a metric, their names go into the error that it is missing.
+        """
         others = readable(self._others)
         if self._metric is None and self._other_count > 1:
             raise _which_one(self._others)
-        if self._named and not others:
+        if self._mention and not others:
             name = self._metric or next(iter(self._others))
-            raise ResultError(f"metric: {cannot_read(name, self._named)}")
+            raise ResultError(f"metric: {cannot_read(name, self._mention)}")
         if self._unread and not others:
             raise ResultError(f"metric: {self._unread}")
-        self._others, self._other_count, self._named, self._unread = {}, 0, "", ""
+        self._others, self._other_count, self._mention, self._unread = {}, 0, "", ""
         return others or None
 
 
@@ -259,7 +274,7 @@ def _which_one(names: Iterable[str]) -> ResultError:
 
 
 def _same(one: float | None, other: float | None) -> bool:
-    """Also if one of them is rounded, as Hugging Face's trainer prints it."""
+    """Equal, or equal once one is rounded to four digits, as Hugging Face's trainer prints them."""
     if one is None or other is None:
         return False
     return repr(one) == repr(other) or one == float(f"{other:.4g}") or other == float(f"{one:.4g}")

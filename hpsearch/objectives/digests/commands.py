@@ -1,4 +1,4 @@
-"""The code behind a command, as a digest for each piece, by which a study notices an edit."""
+"""Digests of the code behind a command."""
 
 import hashlib
 import os
@@ -10,12 +10,12 @@ from hpsearch.objectives.digests.definitions import Definitions, local_file
 
 # Other files that a command names may be its data, or its own output.
 _SCRIPTS = re.compile(r"\.(py|ipynb|sh|bash|zsh|r|jl|m|lua|rb|pl|php|[cm]?js|ts|go|java|jar|scala|exs)$", re.IGNORECASE)
-_ALSO_OUTPUTS = (".ipynb", ".ts")  # of papermill and TorchScript, so only a command's first script may be one
+_ALSO_OUTPUTS = (".ipynb", ".ts")  # papermill and TorchScript write these, so they count only as the first script
 _SHELL = re.compile(rb"#!.*sh\b")
 
 
 def command_code(command: Sequence[str], folder: Path) -> dict[str, str]:
-    """Of its words, the scripts that they name, those that shell scripts name in turn, and Python's imports."""
+    """Digests of the command, the scripts that it names, those that shell scripts name in turn, and Python imports."""
     definitions, seen = Definitions([folder]), set[Path]()
     definitions.note("the command", list(command))
     texts = [list(command)]
@@ -37,6 +37,7 @@ def command_code(command: Sequence[str], folder: Path) -> dict[str, str]:
 
 
 def _scripts(folder: Path, word: str, before: str) -> list[Path]:
+    """The scripts that one word names. `before` is the previous word, and empty for the program itself."""
     if before == "-m":
         place = folder / word.replace(".", "/")
         return [file for name in (f"{place}.py", place / "__main__.py") if (file := local_file(name))]

@@ -1,6 +1,6 @@
-"""Digests of what the user's Python files define, followed from name to name and through imports. Runs none of it.
+"""Digests of the definitions that are reachable from given names in the user's Python files, by static analysis.
 
-Layout, comments and docstrings are no part of a digest, and neither is code that the names asked for do not use.
+Layout, comments, docstrings and unreachable code do not affect a digest.
 """
 
 import hashlib
@@ -36,18 +36,18 @@ def local_file(name: object) -> Path | None:
 
 
 def _packages(file: Path) -> list[Path]:
-    """The folders that hold it, from the inside out."""
+    """The packages that hold the file, innermost first."""
     return list(takewhile(lambda folder: (folder / "__init__.py").is_file(), file.parents))
 
 
 @cache
 def _installed_in(folder: Path) -> set[str]:
-    """As by `pip install --target`."""
+    """The top-level names that `pip install --target` put in the folder."""
     lines = (line for record in folder.glob("*.dist-info/RECORD") for line in record.read_bytes().splitlines())
     return {os.fsdecode(line.partition(b",")[0].partition(b"/")[0]) for line in lines}
 
 
-def piece(name: str, file: Path | None) -> str:
+def piece_name(name: str, file: Path | None) -> str:
     """What a definition is called in a message. It stays the same when the project is moved."""
     if file is None:
         return name
@@ -61,34 +61,37 @@ class Definitions:
         self._roots = list(roots)
         self._pieces: defaultdict[str, set[str]] = defaultdict(set)
         self._modules: dict[Path, dict[str, list[Statement]]] = {}
-        self._wanted: list[tuple[Path, Dotted]] = []
+        self._worklist: list[tuple[Path, Dotted]] = []
 
     def note(self, name: str, *parts: object) -> None:
+        """Add `parts` to the digest of the piece `name`."""
         self._pieces[name].add(digest(*parts))
 
     def defines(self, file: Path, name: str) -> bool:
         return name in self._statements(file)
 
     def use(self, file: Path, path: Dotted) -> None:
-        self._wanted.append((file, path))
+        """Mark a module's dotted name as reachable."""
+        self._worklist.append((file, path))
 
     def use_program(self, file: Path) -> None:
-        """All of a file that is run as the main module."""
+        """Mark all of a file that is run as the main module."""
         self._roots.insert(0, file.parent)
         self._modules[file] = read_statements(file, is_main=True)
         self.use(file, ())
 
     def use_import(self, importer: Path | None, level: int, path: Dotted) -> None:
+        """Mark an imported name, if it is the user's. `level` is the number of leading dots."""
         if level and importer and level <= len(importer.parents):
             self.use(_module_at(importer.parents[level - 1]) or importer, path)
         elif not level and (module := self._find(path[0])):
             self.use(module, path[1:])
 
     def digests(self) -> dict[str, str]:
-        """Of all that has been noted and used, and of what that uses in turn."""
+        """By piece: of all that was noted or marked, and of all that is reachable from it."""
         done = set()
-        while self._wanted:
-            module, path = self._wanted.pop()
+        while self._worklist:
+            module, path = self._worklist.pop()
             if (module, path := path[:8]) not in done:  # circular imports could lengthen a path for ever
                 done.add((module, path))
                 self._follow(module, path)
@@ -105,9 +108,9 @@ class Definitions:
             self.use(inner, path[1:])
         own = statements.get(path[0], [])
         if own:
-            self.note(piece(path[0], module), [statement.shape for statement in own])
+            self.note(piece_name(path[0], module), [statement.normalised for statement in own])
         if path[1:] and not inner and not any(statement.is_import for statement in own):
-            self.use(module, path[:1])  # only of a module does it matter which attribute is used
+            self.use(module, path[:1])  # `obj.attribute` uses all of `obj`, unless that is a module
             return
         for statement in own or ([] if inner else statements.get("*", [])):
             for level, used in statement.uses(path):
@@ -128,7 +131,7 @@ class Definitions:
             if spec := importlib.util.find_spec(name):
                 folders = [] if spec.origin else map(Path, spec.submodule_search_locations or [])
                 found += filter(None, [local_file(spec.origin), *folders])
-        return min(found, key=Path.is_dir, default=None)  # as in Python, a bare folder comes last
+        return min(found, key=Path.is_dir, default=None)  # as in Python, a namespace package comes last
 
 
 def _module_at(place: Path) -> Path | None:

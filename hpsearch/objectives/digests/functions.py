@@ -1,4 +1,4 @@
-"""The code behind a function, as a digest for each piece, by which a study notices an edit."""
+"""Digests of the code behind a Python objective."""
 
 import functools
 import hashlib
@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from hpsearch.objectives.digests.definitions import Definitions, digest, local_file, piece
+from hpsearch.objectives.digests.definitions import Definitions, digest, local_file, piece_name
 from hpsearch.objectives.digests.references import Dotted, operations, references
 from hpsearch.objectives.protocol import Objective
 from hpsearch.util.usercode import Reference
@@ -22,7 +22,7 @@ _SCRATCH = re.compile(r"\btmp\w{8}\b")  # the random names that `tempfile` gives
 
 
 def objective_code(objective: Objective) -> dict[str, str]:
-    """Of the user's functions that it holds. Empty for the built-in VGG."""
+    """Digests of the user's functions that the objective holds. Empty for the built-in VGG."""
     live = _LiveCode()
     for function in filter(callable, vars(objective).values()):
         live.definitions.note("the objective", live.describe(function))
@@ -30,21 +30,22 @@ def objective_code(objective: Objective) -> dict[str, str]:
 
 
 class _LiveCode:
-    """What no file's top level defines is read from memory: lambdas, closures and all of a notebook."""
+    """Digests objects in memory, for what no file's top level defines: lambdas, closures and notebook code."""
 
     def __init__(self) -> None:
         self.definitions = Definitions()
         self._seen: dict[int, tuple[object, str]] = {}  # holds each object, so that its id is not used again
 
     def describe(self, value: Any) -> str:
+        """Text that changes with the value, but stays the same from one run of a script to the next."""
         if isinstance(value, float) and 0 <= time.time() - value < 30 * 86400:
-            return "when it began"
+            return "when it began"  # a recent timestamp, such as a captured `start = time.time()`
         if isinstance(value, str):
             return repr(_SCRATCH.sub("tmp", value))
         if value is None or isinstance(value, bytes | int | float | complex | range | np.generic):
             return repr(value)
         if id(value) not in self._seen:
-            self._seen[id(value)] = value, "itself"
+            self._seen[id(value)] = value, "itself"  # what a reference cycle will find
             self._seen[id(value)] = value, digest(self._parts(value))
         return self._seen[id(value)][1]
 
@@ -83,7 +84,7 @@ class _LiveCode:
         return self._instance(value)
 
     def _instance(self, value: Any) -> object:
-        """A library's object may hold anything, so only its class counts, and what it shows by a known convention."""
+        """A library's object may hold caches or handles, so only its class counts, and state with a known accessor."""
         kind, library = type(value), type(value).__module__.partition(".")[0]
         if library == "pandas" and hasattr(kind, "to_numpy"):
             columns = value.items() if value.ndim == 2 else [(None, value)]
@@ -114,13 +115,14 @@ class _LiveCode:
             file = local_file(value.__code__.co_filename)
             self._note_uses(value, file)
             parts = [value.__code__, value.__defaults__, value.__kwdefaults__]
-        self.definitions.note(piece(value.__name__, file), self.describe(parts))
+        self.definitions.note(piece_name(value.__name__, file), self.describe(parts))
         return value.__name__
 
     def _note_uses(self, function: FunctionType, file: Path | None) -> None:
+        """Add the closure variables, globals and imports that the function uses."""
         for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
             with suppress(ValueError):  # it has no value yet
-                self.definitions.note(piece(name, file), self.describe(cell.cell_contents))
+                self.definitions.note(piece_name(name, file), self.describe(cell.cell_contents))
         for level, path in references(function.__code__):
             if level is not None:
                 self.definitions.use_import(file, level, path)
@@ -129,7 +131,7 @@ class _LiveCode:
             elif path[0] in function.__globals__:
                 value = function.__globals__[path[0]]
                 described = self._module(value, path[1:]) if isinstance(value, ModuleType) else self.describe(value)
-                self.definitions.note(piece(path[0], file), described)
+                self.definitions.note(piece_name(path[0], file), described)
 
     def _module(self, module: ModuleType, path: Dotted) -> str:
         self.definitions.use_import(None, 0, (*module.__name__.split("."), *path))
@@ -137,11 +139,11 @@ class _LiveCode:
 
     def _in_file(self, file: Path, path: Dotted) -> str:
         self.definitions.use(file, path)
-        return piece(path[0], file)
+        return piece_name(path[0], file)
 
 
 def _is_member(name: str, value: object) -> bool:
-    """Leaves out what Python adds to a class, and a method that starts the search."""
+    """Whether a class attribute counts. Those that Python adds do not, nor does a method that calls `search`."""
     if isinstance(value, FunctionType):
         called = (value.__globals__.get(path[0]) for _, path in references(value.__code__) if path[-1:] == ("search",))
         homes = (each.__name__ if isinstance(each, ModuleType) else getattr(each, "__module__", "") for each in called)
@@ -150,7 +152,7 @@ def _is_member(name: str, value: object) -> bool:
 
 
 def _is_users(value: FunctionType | type) -> bool:
-    """A notebook's code has no file, and neither has a script that Python read from its input."""
+    """Whether the user wrote it. Code in `__main__` counts even without a file, as in a notebook or on stdin."""
     module = value.__globals__.get("__name__") if isinstance(value, FunctionType) else value.__module__
     if module == "__main__" or module not in sys.modules:
         return True

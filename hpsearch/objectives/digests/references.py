@@ -1,4 +1,4 @@
-"""What compiled code does, and the names that it uses."""
+"""Reads bytecode: its instructions, and the global names and imports that it uses."""
 
 import dis
 from bisect import bisect_left
@@ -7,7 +7,7 @@ from itertools import takewhile
 from types import CodeType
 
 Dotted = tuple[str, ...]  # a name and its attributes; empty for a whole module
-Use = tuple[int | None, Dotted]  # a global name, with None; or an import, with its number of leading dots
+Use = tuple[int | None, Dotted]  # (None, a global name) or (the number of leading dots, an imported name)
 
 
 def dotted(*names: str | None) -> Dotted:
@@ -15,7 +15,7 @@ def dotted(*names: str | None) -> Dotted:
 
 
 def operations(code: CodeType) -> Iterator[tuple[str, object]]:
-    """Each instruction's name and argument, free of what depends on the lines that the source is spread over."""
+    """Each instruction's name and argument. Jump targets are indices, since byte offsets change with line breaks."""
     steps = _instructions(code)
     offsets = [step.offset for step in steps]
     for step in steps:
@@ -30,7 +30,7 @@ def _instructions(code: CodeType) -> list[dis.Instruction]:
 
 
 def references(code: CodeType) -> Iterator[Use]:
-    """Its own, and those of the functions in it."""
+    """The globals and imports that the code uses, nested functions included."""
     steps = _instructions(code)
     for index, step in enumerate(steps):
         if isinstance(step.argval, CodeType):

@@ -1,4 +1,4 @@
-"""A Python file's top-level statements, by the names that they give a value. Runs none of them."""
+"""A Python file's top-level statements, indexed by the names that they bind or change. Runs none of them."""
 
 import ast
 import copy
@@ -17,12 +17,12 @@ from hpsearch.objectives.digests.references import Dotted, Use, dotted, referenc
 
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _LOGGING = ("debug", "info", "warning", "error", "exception", "critical")
-_first_search_lines: dict[bytes, int] = {}  # by a script's text
+_first_search_lines: dict[bytes, int] = {}  # by a script's text: the line at which it first called `search`
 
 
 @dataclass(frozen=True)
 class Statement:
-    """One of a module's own, with the conditions and loops that it stands under."""
+    """A top-level statement. `headers` are the `if`, `for`, `while` and `with` statements around it, bodies removed."""
 
     node: ast.stmt
     headers: tuple[ast.stmt, ...]
@@ -32,12 +32,12 @@ class Statement:
         return isinstance(self.node, ast.Import | ast.ImportFrom)
 
     @cached_property
-    def shape(self) -> list[object]:
-        """Its code, without layout, comments or docstrings."""
-        return [_shape(node) for node in (*self.headers, self.node)]
+    def normalised(self) -> list[object]:
+        """The syntax tree as a list, without layout, comments or docstrings."""
+        return [_dump(node) for node in (*self.headers, self.node)]
 
     def uses(self, path: Dotted) -> list[Use]:
-        """What it needs to give `path` its value."""
+        """The globals and imports that this statement needs to give `path` its value."""
         if isinstance(self.node, ast.Import | ast.ImportFrom):
             return [*_uses(self.headers), (getattr(self.node, "level", 0), _imported(self.node, path))]
         return _uses((*self.headers, self.node))
@@ -50,7 +50,7 @@ def read_statements(file: Path, is_main: bool) -> dict[str, list[Statement]]:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(text)
         body = _WithoutSearching(tree).visit(tree).body
-    except (SyntaxError, ValueError):  # it may be meant for another Python, and then counts as it is written
+    except (SyntaxError, ValueError):  # it may be meant for another Python, so its raw text counts instead
         body = ast.parse(repr(text)).body
     # A script that is searching right now has run only as far as that call.
     running = _running_line(file) or sys.maxsize
@@ -70,7 +70,7 @@ def read_statements(file: Path, is_main: bool) -> dict[str, list[Statement]]:
 
 
 class _WithoutSearching(ast.NodeTransformer):
-    """Blanks the calls that start a search or declare its budget, so that the budget can be raised."""
+    """Replaces `search(...)` and `add_argument("--budget")` with None, so that a higher budget is not an edit."""
 
     def __init__(self, tree: ast.AST) -> None:
         self._names = set()
@@ -88,6 +88,7 @@ class _WithoutSearching(ast.NodeTransformer):
 
 
 def _running_line(file: Path) -> int | None:
+    """The top-level line of `file` that is on the call stack, if any."""
     frame = inspect.currentframe()
     while frame and not (frame.f_code.co_name == "<module>" and Path(frame.f_code.co_filename).resolve() == file):
         frame = frame.f_back
@@ -122,7 +123,7 @@ def _bound_by(node: ast.Import | ast.ImportFrom) -> str:
 
 
 def _imported(node: ast.Import | ast.ImportFrom, path: Dotted) -> Dotted:
-    """Where `path`, which starts with the name that this import binds, leads."""
+    """The full dotted name of `path`, whose first part is the name that this import binds."""
     [alias] = node.names
     if isinstance(node, ast.Import):
         return (*dotted(alias.name), *path[1:]) if alias.asname else path
@@ -132,7 +133,7 @@ def _imported(node: ast.Import | ast.ImportFrom, path: Dotted) -> Dotted:
 
 
 def _assigned(node: ast.stmt) -> set[str]:
-    """The module's names that it binds, or sets an item or attribute of."""
+    """The module-level names that the statement binds, or sets an item or attribute of."""
     if isinstance(node, ast.Import | ast.ImportFrom):
         return {_bound_by(node)}
     if isinstance(node, _DEFINITIONS):
@@ -143,7 +144,7 @@ def _assigned(node: ast.stmt) -> set[str]:
 
 
 def _changed_by_calls(node: ast.stmt, functions: dict[str, ast.FunctionDef]) -> set[str]:
-    """The module's names whose objects it may change by a method, or through the module's own functions."""
+    """The module-level names that the statement may mutate, by a method call or through the module's functions."""
     names, pending = _called_on(node), list[ast.AST]()
     if isinstance(node, _DEFINITIONS):
         pending += [each for decorator in node.decorator_list for each in ast.walk(decorator)]
@@ -163,7 +164,7 @@ def _changed_by_calls(node: ast.stmt, functions: dict[str, ast.FunctionDef]) -> 
 
 
 def _called_on(node: ast.AST) -> set[str]:
-    """A call that is made for its effect may change its object, as `layers.append(...)` does, or NumPy's `out`."""
+    """The names that a call statement may mutate: its receiver, as in `layers.append(...)`, and NumPy's `out=`."""
     match node:
         case ast.Expr(ast.Call(function, keywords=keywords)):
             names = _root(function) if isinstance(function, ast.Attribute) and function.attr not in _LOGGING else set()
@@ -176,13 +177,14 @@ def _is_target(node: ast.AST) -> bool:
 
 
 def _root(node: ast.AST) -> set[str]:
+    """The `a` of `a.b[0].c`, if there is such a name."""
     while isinstance(node, ast.Attribute | ast.Subscript):
         node = node.value
     return {node.id} if isinstance(node, ast.Name) else set()
 
 
 def _uses(nodes: tuple[ast.stmt, ...]) -> list[Use]:
-    """The compiler knows which names are global."""
+    """Compiles the statements, since bytecode tells global names from local ones."""
     used: list[Use] = []
     for node in nodes:
         with suppress(SyntaxError), warnings.catch_warnings(action="ignore"):  # a `break` without its loop
@@ -190,20 +192,20 @@ def _uses(nodes: tuple[ast.stmt, ...]) -> list[Use]:
     return used
 
 
-def _shape(tree: ast.AST) -> list[object]:
-    """Unlike `ast.dump`, the same under each version of Python."""
-    shape: list[object] = []
+def _dump(tree: ast.AST) -> list[object]:
+    """A breadth-first listing of the tree. Unlike `ast.dump`, it is the same under each version of Python."""
+    tokens: list[object] = []
     nodes = [tree]
     for node in nodes:
-        shape.append(type(node).__name__)
+        tokens.append(type(node).__name__)
         for name, value in ast.iter_fields(node):
             for item in value if isinstance(value, list) else [value]:
                 if not isinstance(item, ast.AST):
-                    shape += [] if item is None else [name, item]
+                    tokens += [] if item is None else [name, item]
                 elif not _is_docstring(item):
-                    shape.append(name)
+                    tokens.append(name)
                     nodes.append(item)
-    return shape
+    return tokens
 
 
 def _is_docstring(node: ast.AST) -> bool:
