@@ -14,7 +14,7 @@ import numpy as np
 from hpsearch.images.data import SAMPLE
 
 CLASSES = ["T-shirt/top", "Trouser", "Pullover", "Dress", "Coat", "Sandal", "Shirt", "Sneaker", "Bag", "Ankle boot"]
-# Each split's official file, and its places in a shuffle of each class.
+# Each split's official file, and the slice that it takes of each class's shuffled images.
 SPLITS = {"train": ("train", slice(700)), "val": ("train", slice(700, 850)), "test": ("t10k", slice(200))}
 
 

@@ -21,8 +21,8 @@ from PIL import Image, ImageEnhance, ImageOps
 
 from hpsearch.images.copies import find_copies
 from hpsearch.images.data import SAMPLE, list_images
-from hpsearch.images.decoding import SIDE, Source, decode
-from hpsearch.images.signatures import signature
+from hpsearch.images.decoding import Source, decode
+from hpsearch.images.signatures import SIDE, signature
 
 COPIES = 400
 

@@ -2,7 +2,7 @@
 
     unshare -rn sh -c 'ip link set lo up; python experiments/speed/scale.py [--workers 56] [--trials 10000]'
 
-Ray's test cluster is not a quiet one, so it needs a network namespace of its own, as above.
+Ray's test cluster does not stay on loopback, so it needs a network namespace of its own, as above.
 """
 
 import argparse
@@ -39,7 +39,7 @@ def search(seconds, on_result=None, **options):
 
 
 def busy_share(workers):
-    """From the moment that the last worker has started: to the last job's start, and to the search's end."""
+    """The workers' utilisation from when the last of them started: until the last job starts, and until the end."""
     _, epochs, jobs = search(1, strategy="auto", epochs=9, budget=10 * workers, workers=workers)
     firsts = {}
     for _, _, _, worker, _, started, _, _ in jobs:

@@ -24,7 +24,7 @@ USUAL = {
 
 
 class OneAtATime(Strategy):
-    """Manual search: from the usual settings, change one of the best job's at a time. The seed orders the settings."""
+    """Manual search, as coordinate descent: change one setting of the best job at a time, in a seeded order."""
 
     def propose(self, history, rng):
         best = history.leader.config if history.leader else USUAL
