@@ -1,13 +1,25 @@
 """Hyperparameter search that needs less training, on Ray Tune."""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from hpsearch.errors import InputError, SearchError
 from hpsearch.history import History, State, Trial
 from hpsearch.strategies import Continue, Start, Stop, Strategy
 from hpsearch.study.record import Best, Record
 from hpsearch.study.study import Job, Study
+
+if TYPE_CHECKING:
+    from hpsearch.analysis.analysis import Analysis as Analysis
+    from hpsearch.analysis.findings import findings as findings
+    from hpsearch.analysis.together import side_by_side as side_by_side
+    from hpsearch.api.search import search as search
+    from hpsearch.comparison.contest import compare_by_replay as compare_by_replay
+    from hpsearch.integrations.optuna.exporting import export_optuna as export_optuna
+    from hpsearch.integrations.optuna.importing import import_optuna as import_optuna
+    from hpsearch.models.keras_objective import KerasObjective as KerasObjective
+    from hpsearch.report.charts import figures as figures
+    from hpsearch.report.page import write_report as write_report
 
 __all__ = [
     "Best",
@@ -39,8 +51,9 @@ _LAZY = {
     "KerasObjective": "hpsearch.models.keras_objective",
 }
 
+if not TYPE_CHECKING:  # or a type checker would take any misspelt name for a lazy one
 
-def __getattr__(name: str) -> Any:
-    if name not in _LAZY:
-        raise AttributeError(f"module 'hpsearch' has no attribute {name!r}")
-    return getattr(import_module(_LAZY[name]), name)
+    def __getattr__(name: str) -> Any:
+        if name not in _LAZY:
+            raise AttributeError(f"module 'hpsearch' has no attribute {name!r}")
+        return getattr(import_module(_LAZY[name]), name)

@@ -24,6 +24,15 @@ class State(StrEnum):
     FAILED = "failed"
 
 
+class Origin(StrEnum):
+    """Who chose a trial's configuration."""
+
+    DEFAULTS = "defaults"  # each parameter's `default`
+    PICKED = "picked"  # the user, under `trials`
+    SAMPLED = "sampled"  # the strategy
+    IMPORTED = "imported"  # another tool
+
+
 @dataclass(slots=True)
 class Trial:
     number: int
@@ -42,6 +51,7 @@ class Trial:
     charged: int = 0  # epochs taken from the budget, repeated ones included
     host: str | None = None
     cause: str | None = None
+    origin: Origin = Origin.SAMPLED
 
     @property
     def reached(self) -> int:
@@ -102,7 +112,7 @@ class History:
         self.leader: Trial | None = None  # the first by `Trial.precedence`, of those with a score
         self.budget: int | None = None  # in full trainings
         self.time_limit: float | None = None  # in seconds
-        self.elapsed = 0.0  # seconds that the search has run, over all its sittings
+        self.elapsed = 0.0  # seconds that the search has run, over all its runs and resumes
         self.pausable = True  # if not, only the trial that has just paused can go on without repeating epochs
         self.earlier: History | None = None  # a study to learn from; its space and epochs may differ
         self._keys: set[str] = set()

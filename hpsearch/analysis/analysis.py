@@ -19,6 +19,7 @@ from hpsearch.errors import InputError
 from hpsearch.history import State, Trial
 from hpsearch.models.classifier import PREDICTIONS_FILE
 from hpsearch.space.domains import Floats
+from hpsearch.study.objective_specs import VggSpec
 from hpsearch.study.record import Record
 from hpsearch.study.store import EpochRow
 from hpsearch.study.study import Study
@@ -54,7 +55,7 @@ class Analysis:
         row = {
             "study": self.name,
             "status": self.status,
-            "strategy": self.record.settings.strategy,
+            "strategy": str(self.record.settings.strategy),
             "metric": self.metric,
             "goal": self.record.settings.goal,
             "trials": len(history.trials),
@@ -264,8 +265,7 @@ class Analysis:
 
     def _is_allowed(self, name: str, spec: dict[str, Any]) -> bool:
         """The built-in network refuses some values, such as a depth beyond 19."""
-        source = self.record.settings.source
-        if "image_size" not in source or source.get("model"):
+        if not isinstance(self.record.settings.objective, VggSpec):
             return True
         from hpsearch.models.vgg.parameters import DEFAULTS, check
 

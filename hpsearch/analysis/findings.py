@@ -10,6 +10,8 @@ from hpsearch.analysis.score_wording import finding
 from hpsearch.analysis.status import edit_lines, reuse_lines
 from hpsearch.analysis.wording import apart, listing, number, setting, shortened
 from hpsearch.history import State, Trial
+from hpsearch.study.lifecycle import Phase, StopReason
+from hpsearch.study.objective_specs import ImportedSpec
 from hpsearch.study.outcome import doubts
 from hpsearch.util.text import counted
 
@@ -35,7 +37,7 @@ def findings(study: Analysis) -> dict[str, str]:
 def _winner(study: Analysis) -> str:
     winner, history = study.winner, study.history
     assert winner
-    verb = "won" if study.status == "finished" else "leads so far"
+    verb = "won" if study.record.phase is Phase.FINISHED else "leads so far"
     when = f" at epoch {winner.scored_epoch} of {history.epochs}" if history.epochs > 1 else ""
     said = [
         *doubts(history, study.outcome),
@@ -146,8 +148,8 @@ def _more_budget(study: Analysis) -> str:
     history, progress = study.history, study.progress
     if covers_space(history.space, len({history.space.key(t.config) for t in history.trials if is_whole(t)})):
         return "More would change nothing: every configuration has been tried."
-    if (study.record.stop_reason or "").startswith("every"):
-        return f"More would change nothing with this strategy: {study.record.stop_reason}."
+    if (ending := study.record.ending) and ending.reason is StopReason.EXHAUSTED:
+        return f"More would change nothing with this strategy: {ending.words}."
     if len(study.ranking) < FEWEST_TRIALS:
         return f"With only {counted(len(study.ranking), 'trial')} scored, more are likely to help."
     by_half = progress.best[progress.epochs <= history.spent / 2]
@@ -178,7 +180,7 @@ def _noise(study: Analysis) -> float:
 
 
 def _more_epochs(study: Analysis) -> str:
-    if study.record.settings.strategy == "optuna":  # an imported trial's last epoch may be only its final value
+    if isinstance(study.record.settings.objective, ImportedSpec):  # a last epoch may be only the trial's final value
         return ""
     epochs, best = study.history.epochs, study.ranking[:3]
     rising = epochs >= 3 and all((trial.best_epoch or 0) > epochs * 0.95 for trial in best)

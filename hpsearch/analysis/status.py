@@ -8,25 +8,26 @@ from typing import Any
 from hpsearch.analysis.score_wording import summary_lines
 from hpsearch.history import State, Trial
 from hpsearch.space.values import Config, label
+from hpsearch.study.lifecycle import Phase
+from hpsearch.study.objective_specs import OnImages
 from hpsearch.study.outcome import doubts
 from hpsearch.study.record import Record
 from hpsearch.study.settings import some_edits
 from hpsearch.util.text import counted
 
-PHASES = ("steps", "startup", "tracing", "data", "checkpoints", "idle")
+ACTIVITIES = ("steps", "startup", "tracing", "data", "checkpoints", "idle")
 
 
 def status_of(record: Record) -> dict[str, Any]:
     """What `hpsearch status --json` prints."""
     settings, history, outcome = record.settings, record.history, record.outcome
     counts = Counter(trial.state for trial in record.trials)
-    # Unlike ask and tell, a run still has its winner to deliver once the search itself has stopped.
-    complete = record.stop_reason and (outcome or "outcome" not in record.facts or not history.leader)
     return {
         "path": record.path and str(record.path),
-        "state": "finished" if complete else "running" if record.live else "interrupted",
+        "state": "finished" if record.phase is Phase.FINISHED else "running" if record.live else "interrupted",
+        "phase": record.phase.value,
         "stop_reason": record.stop_reason,
-        "strategy": settings.strategy,
+        "strategy": str(settings.strategy),
         "metric": settings.metric,
         "goal": settings.goal,
         "score": settings.score,
@@ -39,11 +40,11 @@ def status_of(record: Record) -> dict[str, Any]:
         "states": {state.value: counts[state] for state in State},
         "best": record.best and asdict(record.best),
         "winner": outcome and {name: value for name, value in outcome.items() if name != "test"},
-        **({"test_accuracy": None} if "image_size" in settings.source else {}),
+        **({"test_accuracy": None} if isinstance(settings.objective, OnImages) else {}),
         **(outcome["test"] if outcome else {}),
         "test_scorings": record.test_scorings,
         "edits": record.edits,
-        "worker_seconds": {phase: record.timings[phase] for phase in PHASES if phase in record.timings},
+        "worker_seconds": {name: record.timings[name] for name in ACTIVITIES if name in record.timings},
         "failures": list(_failures(record)),
         "versions": record.facts.get("versions"),
     }

@@ -7,7 +7,6 @@ from typing import Any
 from urllib.parse import quote
 
 from hpsearch.api.plan import Plan
-from hpsearch.api.sources import KINDS
 from hpsearch.comparison.contest import Design, choose_baseline, make_entries
 from hpsearch.comparison.verdict import Comparison, Run, run_of
 from hpsearch.errors import InputError
@@ -15,6 +14,7 @@ from hpsearch.execution.own_files import check_unused
 from hpsearch.execution.pool import Watcher
 from hpsearch.execution.run import run_studies
 from hpsearch.strategies import make_strategy
+from hpsearch.study.objective_specs import KIND_KEYS
 from hpsearch.study.study import Study
 from hpsearch.util.text import counted
 
@@ -34,7 +34,7 @@ def compare_by_training(
 ) -> Comparison:
     """Each search is a study in `folder`. Those that are there already are kept, or go on where they stopped."""
 
-    settings = replace(plan.settings, time=None)
+    settings = plan.settings.updated(time=None)
     if settings.budget is None:
         raise InputError("budget: strategies are compared at an equal budget, so give one in place of `time`")
     entries = make_entries(settings, strategies, seeds, settings.seed)
@@ -44,15 +44,14 @@ def compare_by_training(
     order = [(entries[(turn + index) % len(entries)], index) for index in range(seeds) for turn in range(len(entries))]
     places = [folder / f"{quote(entry.label, safe=' ()')}-{entry.seeds[index]}" for entry, index in order]
     how = "by real training"
-    approve(Design.of(settings, entries, how, [settings.source.get(kind) for kind in KINDS]))
+    approve(Design.of(settings, entries, how, [getattr(settings.objective, key, None) for key in KIND_KEYS]))
     for place in places:
         check_unused(place, force)
 
     def studies() -> Iterator[Study]:
         for done, ((entry, index), place) in enumerate(zip(order, places, strict=True)):
             chosen, strategy = make_strategy(entry.strategy)
-            name: Any = chosen.model_dump()
-            own = replace(settings, strategy=name, seed=entry.seeds[index], trials=entry.first)
+            own = settings.updated(strategy=chosen, seed=entry.seeds[index], trials=entry.first)
             with replace(plan, settings=own, strategy=strategy).open(place) as study:
                 if study.history.spent > (settings.budget or 0) * settings.epochs:
                     raise InputError(f"budget: {place} has already spent more than {settings.budget}")

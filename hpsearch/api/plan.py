@@ -1,48 +1,39 @@
-"""From a study file and command-line options, or from a stored study, to all that a run needs."""
+"""From a study file and flags to all that a run needs."""
 
 import hashlib
 import os
-import shlex
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, replace
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from hpsearch.api.sources import KINDS, Source, code_of, kind_of, load_workload, trains_on_images
-from hpsearch.errors import InputError, unknown
+from hpsearch.api.workloads import load_workload, with_objective
+from hpsearch.errors import InputError, SettingError, unknown
 from hpsearch.execution.ray.nodes import launchable_nodes
 from hpsearch.execution.workload import Workload
-from hpsearch.history import State
 from hpsearch.models.vgg.parameters import default_epochs
 from hpsearch.models.vgg.space import default_metric, vgg_metric, vgg_space
-from hpsearch.space.values import label
 from hpsearch.strategies import Strategy, make_strategy
-from hpsearch.study.opening import check_trials, default_score, make_settings, with_limits
-from hpsearch.study.options import OPTION_NAMES, RunOptions
+from hpsearch.study.defaults import complete, default_score
+from hpsearch.study.objective_specs import (
+    CommandSpec,
+    FileSpec,
+    FileVersion,
+    FromFile,
+    OnImages,
+    VggSpec,
+    read_objective,
+)
 from hpsearch.study.record import Record
-from hpsearch.study.settings import Settings, whole_number
-from hpsearch.study.study import BUDGET_SPENT, TIME_UP, Study
+from hpsearch.study.schema import OPTIONS
+from hpsearch.study.settings import RunOptions, Settings
+from hpsearch.study.study import Study
 from hpsearch.study.studyfile import read_yaml, unknown_key
 from hpsearch.util.gpus import has_cuda_libraries, has_gpu
 
 if TYPE_CHECKING:
     from hpsearch.images.data import ImageData
-
-_SEARCH_KEYS = (
-    "parameters",
-    "trials",
-    "strategy",
-    "budget",
-    "time",
-    "epochs",
-    "metric",
-    "goal",
-    "score",
-    "seed",
-    "from",
-)
-KEYS = ("data", "image_size", *KINDS, *_SEARCH_KEYS, *OPTION_NAMES)
 
 
 @dataclass(frozen=True)
@@ -50,219 +41,125 @@ class Plan:
     settings: Settings
     strategy: Strategy
     workload: Workload
-    options: RunOptions
+    options: RunOptions  # those of the settings, fitted to this machine
     images: "ImageData | None"
     notes: list[str]  # for the user, before it starts
-    warm_start: Record | None = None
+    earlier: Record | None = None  # the study to learn from
     harmless_edit: bool = False
 
-    def open(self, folder: Path | None) -> Study:
+    def open(self, folder: Path) -> Study:
         """A new study, or the one in that folder if this plan continues it."""
-        source = self.settings.source | ({"folder": str(folder.absolute())} if folder else {})
-        settings = replace(self.settings, source=source)
-        return Study.from_settings(settings, self.strategy, folder, self.warm_start, self.harmless_edit)
+        assert isinstance(self.settings.objective, FromFile)
+        settings = self.settings.updated(objective=self.settings.objective.updated(study_folder=str(folder.absolute())))
+        return Study.from_settings(settings, self.strategy, folder, self.earlier, self.harmless_edit)
 
 
 def read_plan(file: Path | None, overrides: Mapping[str, Any]) -> Plan:
     """`overrides` has a study file's keys, with None for not given. Paths in the file start from its folder."""
-    written = read_yaml(file) if file else {}
-    written_digest = _digest(written)
-    given = {key: value for key, value in overrides.items() if value is not None}
+    written, flags = read_yaml(file) if file else {}, given_in(overrides, Path.cwd())
     workdir = file.absolute().parent if file else Path.cwd()
-    with _within(file, given):
+    with naming_the_place(file, flags):
         for key in written:
-            if key not in KEYS:
-                raise InputError(unknown_key(key, written[key], KEYS))
-        given = _anchored(given, Path.cwd())
-        spec = _anchored(written, workdir) | given
-        spec = {key: value for key, value in spec.items() if value is not None}
-        source = _source(spec, workdir)
-        options, gpu, notes = _with_usable_gpus(RunOptions.read(spec), source)
-        settings, strategy = _settings(spec, source, gpu)
-        for name, parameter in settings.parameters.items():
-            if "when" in parameter and any(f"{{{name}}}" in word for word in source.get("command", [])):
-                raise InputError(
-                    f"command: {{{name}}} has no value when it is inactive; leave it out to get --{name}=..."
-                )
-        warm_start = Study.open(spec["from"]) if "from" in spec else None
+            if key not in OPTIONS:
+                raise InputError(unknown_key(key, written[key], OPTIONS))
+        keys = _with_goal_apart(given_in(written, workdir) | flags)
+        version = file and FileVersion(name=file.name, digest=digest_of(written), overrides=flags)
+        spec = read_objective(keys, workdir=str(workdir), epochs_stated="epochs" in keys, file=version)
+        settings = Settings.read(_defaults(spec, keys) | {key: keys[key] for key in Settings.options() if key in keys})
+        anchor = Path.cwd() if "strategy" in flags else workdir
+        settings = settings.updated(strategy=settings.strategy.with_paths(lambda path: _anchored(path, anchor)))
+        options, gpu, notes = with_usable_gpus(settings, spec)
+        _, strategy = make_strategy(settings.strategy)
+        settings = complete(_fitted_to(spec, settings, gpu), strategy, strict=not isinstance(spec, VggSpec))
+        earlier = Study.open(settings.warm_start) if settings.warm_start else None
 
-    workload, images = load_workload(source, gpu)
-    source["options"] = asdict(RunOptions.read(spec))
-    if file:
-        source["file"] = {"name": file.name, "digest": written_digest, "overrides": given}
+    workload, images = load_workload(spec, gpu)
     if images:
-        source["image_size"] = images.size
-        if not _metric(spec)[0]:
-            settings = replace(settings, metric=default_metric(images))
-        if "epochs" not in spec:
-            settings = replace(settings, epochs=default_epochs(images.counts["train"], gpu))
-    settings = _for_objective(settings, source, workload)
-    return Plan(settings, strategy, workload, options, images, notes + (images.notes if images else []), warm_start)
-
-
-def plan_to_resume(folder: Path, overrides: Mapping[str, Any], harmless_edit: bool = False) -> Plan:
-    """A study goes on as it was stored. Its study file is read again only where it may have been mended."""
-    record, given = Study.open(folder), {key: value for key, value in overrides.items() if value is not None}
-    settings, source = record.settings, dict(record.settings.source)
-    if record.live:
-        raise InputError(f"{folder} is in use by a running search")
-    if "workdir" not in source:
-        raise InputError(f"{folder} was not made by `hpsearch run`; repeat the Python call that made it, with its path")
-
-    for key in ("workdir", "data"):
-        if source.get(key):
-            source[key] = _followed(source[key], source["folder"], folder)
-    notes = []
-    if file := _edited_file(source):
-        if record.history.fruitless:
-            return read_plan(file, source["file"]["overrides"] | {"address": None} | given)
-        if harmless_edit or _stopped_by_failure(record):
-            with _within(file, {}):
-                mended = _source(read_yaml(file), file.parent)
-            source = {key: value for key, value in source.items() if key not in KINDS}
-            source |= {key: value for key, value in mended.items() if key in KINDS}
-        else:
-            notes.append(f"{file} has changed. This study goes on with the settings that it began with.")
-    if "data" in given:
-        if not trains_on_images(source):
-            raise InputError("--data: this study's objective loads its own data")
-        source["data"] = str(Path(given["data"]).absolute())
-    if "budget" in given or "time" in given:
-        # The other limit stays, unless it is the one that ended the search.
-        reason = record.stop_reason or ""
-        budget = given.get("budget", None if reason.startswith(BUDGET_SPENT) else settings.budget)
-        settings = with_limits(
-            settings, budget, given.get("time", None if reason.startswith(TIME_UP) else settings.time)
+        spec, notes = spec.updated(image_size=images.size), notes + images.notes
+        metric = keys.get("metric") or default_metric(images)
+        settings = settings.updated(
+            metric=metric, epochs=keys.get("epochs", default_epochs(images.counts["train"], gpu))
         )
-    # The address is not kept: the study may since have been carried to another machine.
-    asked = RunOptions.read(source["options"] | {"address": None} | given)
-    options, _, gpu_notes = _with_usable_gpus(asked, source)
-    source["options"] = asdict(asked)
-    place, colon, name = source.get("strategy", settings.strategy).rpartition(":")
-    source["strategy"] = _followed(place, source["folder"], folder) + colon + name if colon else name
-    _, strategy = make_strategy(source["strategy"])
-    workload, images = load_workload(source)
-    settings = _for_objective(settings, source, workload)
-    return Plan(settings, strategy, workload, options, images, notes + gpu_notes, harmless_edit=harmless_edit)
+    return Plan(with_objective(settings, spec, workload.objective), strategy, workload, options, images, notes, earlier)
 
 
-def _for_objective(settings: Settings, source: Source, workload: Workload) -> Settings:
-    objective = workload.objective
-    code = code_of(source, objective)
-    return replace(settings, source=source, pausable=objective.pausable, fingerprint=objective.fingerprint, code=code)
+def given_in(keys: Mapping[str, Any], base: Path) -> dict[str, Any]:
+    """The keys that have a value, with paths made absolute from `base`."""
+    given = {key: value for key, value in keys.items() if value is not None}
+    for key in (key for key in given if OPTIONS[key].type is Path):
+        if isinstance(given[key], list | dict):
+            raise SettingError(key, f"expected one path, not {given[key]!r:.80}")
+        given[key] = os.path.realpath(_anchored(str(given[key]), base))
+    return given
 
 
-def _edited_file(source: Source) -> Path | None:
-    if "file" not in source:
-        return None
-    file = Path(source["workdir"], source["file"]["name"])
-    with suppress(InputError):  # whatever is wrong with it is told only if it is needed
-        if not file.is_file() or _digest(read_yaml(file)) == source["file"]["digest"]:
-            return None
-    return file
-
-
-def _digest(written: Mapping[str, Any]) -> str:
+def digest_of(written: Mapping[str, Any]) -> str:
     return hashlib.sha256(repr(written).encode()).hexdigest()[:16]
 
 
-def _stopped_by_failure(record: Record) -> bool:
-    results = record.history.results
-    return not record.stop_reason and bool(results) and record.trials[results[-1][0]].state is State.FAILED
-
-
-def _followed(path: str, old_folder: str, folder: Path) -> str:
-    """A path that is gone may have moved along with the study."""
-    moved = os.path.normpath(folder.absolute() / os.path.relpath(path, old_folder))
-    return moved if not Path(path).exists() and Path(moved).exists() else path
-
-
 @contextmanager
-def _within(file: Path | None, given: Mapping[str, Any]) -> Iterator[None]:
-    """Says whether an error's key came from the file or from an option."""
+def naming_the_place(file: Path | None, flags: Mapping[str, Any]) -> Iterator[None]:
+    """Says whether a mistake is in the file or in a flag."""
     try:
         yield
     except InputError as error:
-        key, _, cause = str(error).partition(": ")
-        if key in given:
-            raise InputError(f"--{key.replace('_', '-')}: {cause}") from None
+        if isinstance(error, SettingError) and error.key in flags:
+            raise InputError(f"--{error.key.replace('_', '-')}: {error.cause}") from None
         raise InputError(f"{file}: {error}" if file else str(error)) from None
 
 
-def _anchored(spec: Mapping[str, Any], base: Path) -> dict[str, Any]:
-    anchored = dict(spec)
-    for key in ("data", "from"):
-        if isinstance(spec.get(key), list | dict):
-            raise InputError(f"{key}: expected one path, not {spec[key]!r:.80}")
-        if spec.get(key) is not None:
-            anchored[key] = os.path.realpath(base / Path(str(spec[key])).expanduser())
-    if ".py:" in str(spec.get("strategy")):
-        anchored["strategy"] = str(base / Path(str(spec["strategy"])).expanduser())
-    return anchored
-
-
-def _source(spec: dict[str, Any], workdir: Path) -> Source:
-    kind = kind_of(spec)
-    source: Source = {"workdir": str(workdir), "epochs_stated": "epochs" in spec}
-    if kind == "command":
-        source[kind] = _command(spec[kind])
-    elif kind != "vgg":
-        source[kind] = str(spec[kind])
-    if trains_on_images(spec):
-        size = whole_number(spec["image_size"], "image_size") if "image_size" in spec else None
-        return source | {"data": spec.get("data"), "image_size": size}
-    for key in ("data", "image_size"):
-        if key in spec:
-            raise InputError(f"{key}: only the built-in VGG and `model` take it; your {kind} loads its own data")
-    return source
-
-
-def _command(command: Any) -> list[str]:
-    if isinstance(command, str):
-        hint = ", ".join(map(shlex.quote, command.split()))
-        raise InputError(f"command: it runs without a shell, so list its words: [{hint}]")
-    if not isinstance(command, list) or not command:
-        raise InputError("command: expected a list, such as [python, train.py]")
-    if any(isinstance(word, dict | list) for word in command):
-        raise InputError('command: each word must be text; put quotes around a placeholder, as in "{learning_rate}"')
-    return [label(word) for word in command]
-
-
-def _with_usable_gpus(options: RunOptions, source: Source) -> tuple[RunOptions, bool, list[str]]:
+def with_usable_gpus(options: RunOptions, spec: FileSpec) -> tuple[RunOptions, bool, list[str]]:
     """The defaults for images depend on whether a GPU trains them, so that is settled before Ray starts."""
-    if options.gpus_per_trial is not None or not trains_on_images(source):
+    if options.gpus_per_trial is not None or not isinstance(spec, OnImages):
         return options, bool(options.gpus_per_trial), []
     if options.address:
         return options, has_gpu() or any(node.get("GPU") for node in launchable_nodes()[0]), []
     if not (gpu := has_gpu()) or has_cuda_libraries():
         return options, gpu, []
     note = "There is a GPU, but no CUDA libraries, so the CPU trains. To use it, install hpsearch's `gpu` extra."
-    return replace(options, gpus_per_trial=0), False, [note]
+    return options.updated(gpus_per_trial=0), False, [note]
 
 
-def _settings(spec: dict[str, Any], source: Source, gpu: bool) -> tuple[Settings, Strategy]:
-    parameters, trials = spec.get("parameters"), check_trials(spec.get("trials", []))
-    builtin = kind_of(source) == "vgg"
-    strategy = spec.get("strategy", "manual" if trials and not parameters and not builtin else "auto")
-    metric, goal = _metric(spec)
-    if builtin or (kind_of(source) == "model" and metric is None):
-        metric, goal = vgg_metric(metric, goal)
-    if goal is None:
-        raise InputError("metric: say which way is better, as in `metric: {name: loss, goal: minimize}`")
-    if builtin:
-        parameters, trials = vgg_space(parameters, trials, strategy == "manual", gpu, source["image_size"])
-    limits = spec.get("budget"), spec.get("time"), spec.get("epochs", 1)
-    seed, score = spec.get("seed", 0), spec.get("score", default_score(None, trains_on_images(source)))
-    return make_settings(parameters, trials, strategy, *limits, metric, goal, seed, score, strict=not builtin)
+def _anchored(path: str, base: Path) -> str:
+    return str(base / Path(path).expanduser())
 
 
-def _metric(spec: dict[str, Any]) -> tuple[Any, Any]:
-    metric = spec.get("metric", {})
-    if not isinstance(metric, dict):
-        return metric, spec.get("goal")
+def _with_goal_apart(keys: dict[str, Any]) -> dict[str, Any]:
+    """A file may write `metric: {name: loss, goal: minimize}` for the two keys."""
+    if not isinstance(metric := keys.get("metric"), dict):
+        return keys
     for key in metric:
         if key not in ("name", "goal"):
-            raise InputError(f"metric: {unknown('key', key, ['name', 'goal'])}")
-    if "goal" in metric and spec.get("goal", metric["goal"]) != metric["goal"]:
-        raise InputError("goal: it contradicts the goal under `metric`")
-    return metric.get("name"), metric.get("goal", spec.get("goal"))
+            raise SettingError("metric", unknown("key", key, ["name", "goal"]))
+    if "goal" in metric and keys.get("goal", metric["goal"]) != metric["goal"]:
+        raise SettingError("goal", "it contradicts the goal under `metric`")
+    apart = keys | {"metric": metric.get("name"), "goal": metric.get("goal", keys.get("goal"))}
+    return {key: value for key, value in apart.items() if value is not None}
+
+
+def _defaults(spec: FileSpec, keys: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that depend on the kind of objective."""
+    builtin, on_images = isinstance(spec, VggSpec), isinstance(spec, OnImages)
+    defaults: dict[str, Any] = {"score": default_score(None, keeps_weights=on_images)}
+    if keys.get("trials") and not keys.get("parameters") and not builtin:
+        defaults["strategy"] = "manual"
+    if builtin or (on_images and "metric" not in keys):
+        defaults["metric"], defaults["goal"] = vgg_metric(keys.get("metric"), keys.get("goal"))
+    elif "goal" not in keys:
+        raise SettingError("metric", "say which way is better, as in `metric: {name: loss, goal: minimize}`")
+    return defaults
+
+
+def _fitted_to(spec: FileSpec, settings: Settings, gpu: bool) -> Settings:
+    """Checks the space against the objective. The VGG's gets its built-in parameters."""
+    if isinstance(spec, VggSpec):
+        given = settings.parameters, settings.trials, settings.strategy.manual
+        parameters, trials = vgg_space(*given, gpu, spec.image_size)
+        return settings.updated(parameters=parameters, trials=trials)
+    words = spec.command if isinstance(spec, CommandSpec) else []
+    for name, parameter in settings.parameters.items():
+        if "when" in parameter and any(f"{{{name}}}" in word for word in words):
+            raise SettingError(
+                "command", f"{{{name}}} has no value when it is inactive; leave it out to get --{name}=..."
+            )
+    return settings

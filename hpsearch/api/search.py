@@ -1,25 +1,24 @@
-"""`hpsearch.search`: a whole search on Ray, from Python."""
+"""`hpsearch.search`: a whole search, from Python."""
 
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from hpsearch.analysis.status import result_lines
-from hpsearch.errors import InputError, unknown
+from hpsearch.api.workloads import with_objective
 from hpsearch.execution.own_files import check_unused
 from hpsearch.execution.run import run_studies
 from hpsearch.execution.stages import ResultCallback
 from hpsearch.execution.workload import Workload
 from hpsearch.history import Goal, Score
-from hpsearch.objectives.digests.functions import objective_code
 from hpsearch.objectives.function import FunctionObjective
 from hpsearch.objectives.protocol import Objective
 from hpsearch.report.progress import progress_display
 from hpsearch.space.values import Config
-from hpsearch.study.opening import default_score, make_settings, new_folder
-from hpsearch.study.options import OPTION_NAMES, RunOptions
+from hpsearch.study.defaults import check_arguments, default_score, make_settings, python_options
+from hpsearch.study.objective_specs import OnImages
+from hpsearch.study.opening import new_folder
 from hpsearch.study.outputs import check_output
 from hpsearch.study.record import Record
 from hpsearch.study.study import Study
@@ -49,35 +48,26 @@ def search(
 ) -> Study:
     """Search `parameters` for the best result of `objective`. The same call with the same `path` resumes it.
 
-    `options` are those of `RunOptions`, such as `workers`, `gpus_per_trial` and `finalists`.
+    `options` are any other of the `Settings`, such as `workers`, `gpus_per_trial` and `finalists`.
     """
-    for name in options:
-        if name not in OPTION_NAMES:
-            raise InputError(unknown("argument", name, [*(search.__kwdefaults__ or ()), *OPTION_NAMES]))
-    run_options = RunOptions.read(options)
+    check_arguments(options, [*(search.__kwdefaults__ or ()), *python_options()])
     if not isinstance(objective, Objective):
         objective = FunctionObjective(objective, epochs_stated=epochs is not None)
     score = default_score(path, objective.makes_models) if score is None else score
-    settings, chooser = make_settings(
-        parameters, trials, strategy, budget, time, 1 if epochs is None else epochs, metric, goal, seed, score
-    )
-    settings = replace(
-        settings,
-        pausable=objective.pausable,
-        source=dict(objective.source),
-        fingerprint=objective.fingerprint,
-        code=objective_code(objective),
-    )
+    options |= {"parameters": parameters, "trials": trials, "strategy": strategy, "budget": budget, "time": time}
+    options |= {"epochs": epochs, "metric": metric, "goal": goal, "score": score, "seed": seed}
+    settings, chooser = make_settings(options)
+    settings = with_objective(settings, objective.spec, objective)
     script = getattr(sys.modules["__main__"], "__file__", None)
-    data = [Path(settings.source["data"])] if settings.source.get("data") else []
-    workload = Workload(objective, Path.cwd(), (Path(script).absolute().parent,) if script else (), tuple(data))
+    data = (Path(spec.data),) if isinstance(spec := objective.spec, OnImages) and spec.data else ()
+    workload = Workload(objective, Path.cwd(), (Path(script).absolute().parent,) if script else (), data)
     if path is not None:
         check_unused(Path(path).expanduser(), force)
         check_output(Path(path).expanduser() / "report.html", force)
     folder = new_folder() if path is None and objective.makes_models else path
     study = Study.from_settings(settings, chooser, folder, warm_start, harmless_edit)
-    with study, progress_display(run_options, progress) as watch:
-        run_studies([study], workload, run_options, watch, on_result, force=force)
+    with study, progress_display(settings, progress) as watch:
+        run_studies([study], workload, settings, watch, on_result, force=force)
     if progress:
         print(*map(printable, result_lines(study)), sep="\n")
     if study.path:

@@ -18,9 +18,10 @@ if TYPE_CHECKING:
     from hpsearch.comparison.verdict import Comparison
     from hpsearch.report.comparison_files import Results
 
-_TRAINING_ONLY = ("data", "epochs", "cpus_per_trial", "gpus_per_trial", "address")
+_FOR_REPLAY = ("budget", "seed", "workers")
 
 
+@o.with_settings_flags
 def compare(
     file: Annotated[
         Path | None,
@@ -33,24 +34,17 @@ def compare(
         str | None, typer.Option(metavar="a,b,c", help="By default grid, random, bayes, asha, auto and any manual.")
     ] = None,
     seeds: Annotated[int | None, typer.Option(metavar="N", help="Searches of each; 5, or 50 in replay.")] = None,
-    budget: o.Budget = None,
     baseline: Annotated[str | None, typer.Option(help="What speed-ups are over; by default random.")] = None,
     target: Annotated[float | None, typer.Option(help="A score to reach; by default the baseline's median.")] = None,
-    data: o.Data = None,
-    epochs: o.Epochs = None,
-    seed: o.Seed = None,
-    workers: o.Workers = None,
-    cpus_per_trial: o.CpusPerTrial = None,
-    gpus_per_trial: o.GpusPerTrial = None,
-    address: o.Address = None,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="By default a new folder. Give it again to resume.")
     ] = None,
     harmless_edit: o.HarmlessEdit = False,
     force: o.Force = False,
+    *,
+    overrides: dict[str, Any],
 ) -> None:
     """Find out which strategy pays, at equal cost over several seeds."""
-    given = dict(locals())
     from hpsearch.comparison.contest import compare_by_replay
     from hpsearch.report.comparison_files import Results
 
@@ -63,31 +57,36 @@ def compare(
     contest: dict[str, Any] = {"strategies": names, "baseline": baseline, "target": target, "approve": results.approve}
     contest |= {} if seeds is None else {"seeds": seeds}
     if not replay:
-        comparison, out = _train(file, given, contest, out)
+        comparison, out = _train(file, overrides, contest, out, harmless_edit, force)
     else:
-        for key in _TRAINING_ONLY:
-            if given[key] is not None:
+        given = {key: value for key, value in overrides.items() if value is not None}
+        for key in given:
+            if key not in _FOR_REPLAY:
                 raise InputError(f"--replay trains nothing, so it takes no --{key.replace('_', '-')}")
-        workers = 1 if workers is None else workers
-        comparison = compare_by_replay(file, budget=budget, workers=workers, seed=seed or 0, **contest)
+        comparison = compare_by_replay(file, **given, **contest)
     _deliver(comparison, results, out or new_folder())
 
 
 def _train(
-    file: Path | None, given: dict[str, Any], contest: dict[str, Any], out: Path | None
+    file: Path | None,
+    overrides: dict[str, Any],
+    contest: dict[str, Any],
+    out: Path | None,
+    harmless_edit: bool,
+    force: bool,
 ) -> tuple["Comparison", Path]:
     from hpsearch.api.compare import compare_by_training
-    from hpsearch.api.plan import KEYS, read_plan
+    from hpsearch.api.plan import read_plan
     from hpsearch.report.progress import progress_display
 
     # Every search names its own strategy. This one only keeps the file's from deciding the space and the budget.
-    plan = read_plan(file, {key: value for key, value in given.items() if key in KEYS} | {"strategy": "random"})
-    plan = replace(plan, harmless_edit=given["harmless_edit"])
+    plan = read_plan(file, overrides | {"strategy": "random"})
+    plan = replace(plan, harmless_edit=harmless_edit)
     folder = out or new_folder()
     say(*plan.notes)
     try:
         with progress_display(plan.options, sys.stdout.isatty()) as watch:
-            return compare_by_training(plan, folder, watch=watch, tell=say, force=given["force"], **contest), folder
+            return compare_by_training(plan, folder, watch=watch, tell=say, force=force, **contest), folder
     except KeyboardInterrupt:
         command = shlex.join(["hpsearch", *sys.argv[1:], *([] if out else ["--out", str(folder)])])
         say(f"Interrupted. Every finished epoch is kept. Go on with: {command}", error=True)

@@ -32,6 +32,7 @@ for command in (
     exchange.import_,
     models.predict,
     models.evaluate,
+    searching.schema,
 ):
     app.command(command.__name__.rstrip("_"))(command)
 

@@ -1,9 +1,10 @@
-"""`run` and `resume`."""
+"""`run`, `resume` and `schema`."""
 
+import json
 import shlex
-import time as clock
+import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -11,8 +12,9 @@ from hpsearch.analysis.status import result_lines, status_of
 from hpsearch.cli import options as o
 from hpsearch.cli.status import ending_line, failure_lines, say
 from hpsearch.errors import InputError, SearchError
-from hpsearch.strategies import NAMES
+from hpsearch.study.objective_specs import OnImages
 from hpsearch.study.opening import new_folder
+from hpsearch.study.schema import json_schema
 from hpsearch.study.store import FILE
 from hpsearch.util.text import counted, span
 
@@ -20,59 +22,43 @@ if TYPE_CHECKING:
     from hpsearch.api.plan import Plan
 
 
+@o.with_settings_flags
 def run(
     file: Annotated[Path | None, typer.Argument(metavar="[STUDY.yaml]", help="What to search.")] = None,
-    data: o.Data = None,
-    strategy: Annotated[str | None, typer.Option(help=f"{', '.join(NAMES)}, or file.py:Class.")] = None,
-    budget: o.Budget = None,
-    time: o.Time = None,
-    epochs: o.Epochs = None,
-    seed: o.Seed = None,
-    workers: o.Workers = None,
-    cpus_per_trial: o.CpusPerTrial = None,
-    gpus_per_trial: o.GpusPerTrial = None,
-    finalists: o.Finalists = None,
-    earlier: Annotated[Path | None, typer.Option("--from", metavar="DIR", help="Learn from this study.")] = None,
-    address: o.Address = None,
-    epoch_timeout: o.EpochTimeout = None,
-    checkpoint_cap: o.CheckpointCap = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="By default a new folder under studies/.")] = None,
     force: o.Force = False,
+    *,
+    overrides: dict[str, Any],
 ) -> None:
     """Start a search. With no arguments, it tunes a VGG on a sample of Fashion-MNIST."""
-    given, began = locals() | {"from": earlier}, clock.monotonic()
-    from hpsearch.api.plan import KEYS, read_plan
+    began = time.monotonic()
+    from hpsearch.api.plan import read_plan
     from hpsearch.execution.own_files import check_unused
 
     if out and (out / FILE).exists():
         raise InputError(f"--out: {out} already holds a study; go on with `{_resume_command(out)}`, or name another")
     if out:
         check_unused(out, force)
-    plan = read_plan(file, {key: value for key, value in given.items() if key in KEYS})
-    _carry_out(plan, out or new_folder(), began, force)
+    _carry_out(read_plan(file, overrides), out or new_folder(), began, force)
 
 
+@o.with_settings_flags
 def resume(
-    folder: o.Folder,
-    budget: Annotated[int | None, typer.Option(metavar="N", help="A new total, in full trainings.")] = None,
-    time: Annotated[str | None, typer.Option(metavar="2h", help="A new total time.")] = None,
-    data: Annotated[Path | None, typer.Option(help="Where the same images are now.")] = None,
-    workers: o.Workers = None,
-    cpus_per_trial: o.CpusPerTrial = None,
-    gpus_per_trial: o.GpusPerTrial = None,
-    finalists: o.Finalists = None,
-    address: o.Address = None,
-    epoch_timeout: o.EpochTimeout = None,
-    checkpoint_cap: o.CheckpointCap = None,
-    harmless_edit: o.HarmlessEdit = False,
-    force: o.Force = False,
+    folder: o.Folder, harmless_edit: o.HarmlessEdit = False, force: o.Force = False, *, overrides: dict[str, Any]
 ) -> None:
-    """Go on with an interrupted search, or extend a finished one."""
-    given, began = dict(locals()), clock.monotonic()
-    from hpsearch.api.plan import KEYS, plan_to_resume
+    """Go on with an interrupted search, or extend a finished one.
 
-    plan = plan_to_resume(folder, {key: value for key, value in given.items() if key in KEYS}, harmless_edit)
-    _carry_out(plan, folder, began, force)
+    --budget and --time give a new total, and --data says where the same images are now.
+    """
+    began = time.monotonic()
+    from hpsearch.api.resume import plan_to_resume
+
+    _carry_out(plan_to_resume(folder, overrides, harmless_edit), folder, began, force)
+
+
+def schema() -> None:
+    """Print the JSON Schema of a study file, for editors."""
+    typer.echo(json.dumps(json_schema(), indent=2))
 
 
 def _carry_out(plan: "Plan", folder: Path, began: float, force: bool) -> None:
@@ -104,9 +90,9 @@ def _carry_out(plan: "Plan", folder: Path, began: float, force: bool) -> None:
 
 def _opening_lines(plan: "Plan", folder: Path, trials: int) -> list[str]:
     settings, lines = plan.settings, list(plan.notes)
-    if images := plan.images:
+    if (images := plan.images) and isinstance(settings.objective, OnImages):
         counts = ", ".join(f"{images.counts[name]:,} {name}" for name in ("train", "val", "test"))
-        where = settings.source["data"] or "Fashion-MNIST sample"
+        where = settings.objective.data or "Fashion-MNIST sample"
         lines.append(f"Images: {where}; {len(images.classes)} classes at {images.size} px; {counts}")
     limits = []
     if settings.budget and settings.epochs > 1 and plan.strategy.stops_early:

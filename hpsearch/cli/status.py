@@ -31,7 +31,7 @@ def status(folder: Folder, as_json: Annotated[bool, typer.Option("--json", help=
             say(f"  trial {trial.number} on {trial.host}, epoch {trial.reached}/{trial.target}: {settings}")
     say(*result_lines(record))
     if total := sum(facts["worker_seconds"].values()):
-        shares = (f"{phase} {seconds / total:.0%}" for phase, seconds in facts["worker_seconds"].items())
+        shares = (f"{activity} {seconds / total:.0%}" for activity, seconds in facts["worker_seconds"].items())
         say(f"Workers' time: {', '.join(shares)}")
     say(*failure_lines(facts, tracebacks=True))
 

@@ -4,7 +4,7 @@ import hashlib
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,8 @@ from hpsearch.execution.replay import replay
 from hpsearch.space.parameters import read_space
 from hpsearch.space.values import Config, dumps
 from hpsearch.strategies import make_strategy
-from hpsearch.study.settings import Settings, whole_number
+from hpsearch.study.options import whole_number
+from hpsearch.study.settings import Settings
 from hpsearch.util.cores import usable_cores
 from hpsearch.util.text import counted
 
@@ -82,7 +83,7 @@ def compare_by_replay(
     """
     recorded, workers = load_recorded(SAMPLE if source is None else source), whole_number(workers, "workers")
     budget = recorded.budget(None if budget is None else whole_number(budget, "budget"))
-    settings = replace(recorded.settings, budget=budget)
+    settings = recorded.settings.updated(budget=budget)
     entries = make_entries(settings, strategies, seeds, seed)
     baseline = choose_baseline(entries, baseline, target)
     how = f"replayed on {counted(workers, 'simulated worker')}"

@@ -15,7 +15,7 @@ from hpsearch.history import State
 from hpsearch.space.domains import Floats
 from hpsearch.space.parameters import read_space
 from hpsearch.space.values import Config
-from hpsearch.study.opening import make_settings
+from hpsearch.study.defaults import make_settings
 from hpsearch.study.record import Record
 from hpsearch.study.settings import DEFAULT_BUDGET, Settings
 from hpsearch.study.studyfile import read_yaml
@@ -94,7 +94,7 @@ def _from_study(record: Record) -> Recorded:
     notes = _cut_short(name, sum(trial.state is State.PAUSED for trial in record.trials), len(record.trials))
     if record.history.pending:
         notes.append(f"Left out: {counted(len(record.history.pending), 'trial')} that had not ended.")
-    if record.settings.strategy not in _BLIND:
+    if str(record.settings.strategy) not in _BLIND:
         notes.append(f"The recorded trials gather where {record.settings.strategy} looked, and are sparse elsewhere.")
     if not any(trial.best_epoch for trial in whole):
         raise InputError(f"{name} has too few trials to replay: none has ended with a score")
@@ -117,8 +117,9 @@ def _from_table(file: Path) -> Recorded:
     if not isinstance(metric, dict) or not isinstance(metric.get("name"), str):
         raise InputError(f"{file}: metric: expected its name and goal, as in {{name: loss, goal: minimize}}")
     try:
-        given = spec.get("parameters"), spec.get("trials", []), "random", 1, None, spec.get("epochs", 1)
-        settings, _ = make_settings(*given, metric["name"], metric.get("goal"), 0, spec.get("score", "best"))
+        given = {key: spec[key] for key in ("parameters", "trials", "epochs", "score") if key in spec}
+        aim = {"metric": metric["name"], "goal": metric.get("goal")}
+        settings, _ = make_settings({"strategy": "random", "budget": 1, "score": "best"} | aim | given)
     except InputError as error:
         raise InputError(f"{file}: {error}") from None
     space, epochs = read_space(settings.parameters), settings.epochs

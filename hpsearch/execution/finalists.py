@@ -2,13 +2,12 @@
 
 import math
 import statistics
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from hpsearch.history import History, Trial
-from hpsearch.strategies.manual import Manual
+from hpsearch.strategies import make_strategy
 from hpsearch.study.outcome import Finalist
 from hpsearch.study.study import Study
 
@@ -44,8 +43,9 @@ def final_round(study: Study, finalists: list[Trial], seeds: int, folder: Path |
     """A study of its own, so that it is resumed and counted apart like any other."""
     trials = [trial.config for trial in finalists] * seeds
     seed = int(np.random.SeedSequence([study.settings.seed, study.history.spent]).generate_state(1)[0])
-    settings = replace(study.settings, strategy="manual", trials=trials, budget=len(trials), time=None, seed=seed)
-    return Study.from_settings(settings, Manual(), folder, harmless_edit=True)  # the search has let any edit pass
+    settings = study.settings.updated(strategy="manual", trials=trials, budget=len(trials), time=None, seed=seed)
+    # The search itself has checked the code already.
+    return Study.from_settings(settings, make_strategy(settings.strategy)[1], folder, harmless_edit=True)
 
 
 def finalist_rows(finalists: list[Trial], final: Study) -> list[Finalist]:

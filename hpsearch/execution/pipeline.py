@@ -1,4 +1,4 @@
-"""The course of one run: the search, the finalists, and the winner's files."""
+"""The pipeline of one run: the search, the finalists, and the winner's files."""
 
 import io
 import shutil
@@ -14,8 +14,9 @@ from hpsearch.execution.messages import Deliver
 from hpsearch.execution.own_files import check_unedited, checksums
 from hpsearch.execution.stages import Delivery, ResultCallback, Stage, Trials
 from hpsearch.objectives.protocol import Objective
-from hpsearch.study.options import RunOptions
+from hpsearch.study.lifecycle import Phase
 from hpsearch.study.outcome import Finalist, Outcome, doubts, plain_outcome, won_by
+from hpsearch.study.settings import RunOptions
 from hpsearch.study.study import Study
 from hpsearch.util.files import write_whole
 
@@ -30,13 +31,12 @@ def pipeline(
     on_result: ResultCallback | None,
     force: bool = False,
 ) -> Iterator[Stage]:
-    """Each stage is done before the next is asked for. What an earlier sitting completed is skipped."""
+    """Each stage is done before the next is asked for. What an earlier run completed is skipped."""
     study.start_over_without_results()
-    study.note("outcome", study.outcome)  # from now on, the study is not finished without one
     checkpoints = CheckpointStore(study, folder / "checkpoints", options.checkpoint_cap)
     if force:
         study.note("checksums", {})
-    if not study.done:
+    if not study.check_done():
         check_unedited(study, folder)
         yield Trials("Searching", study, objective, checkpoints, folder / "logs", on_result)
     count = 0 if options.finalists is None and not objective.makes_models else options.finalists
@@ -45,13 +45,13 @@ def pipeline(
         return
     check_unedited(study, folder)
     study.note("checksums", {})  # so that a kill among the writes does not look like an edit
-    study.note("outcome", None)
     checkpoints.shrink()
     leader = study.history.leader
     if leader is None:
         cause = next((f"; the last one: {trial.cause}" for trial in reversed(study.trials) if trial.cause), "")
         raise SearchError(f"no trial gave a finite score ({study.stop_reason}){cause}")
 
+    study.enter(Phase.FINALISTS)
     if objective.makes_models and options.finalists is None and not finalists and checkpoints.model(leader) is None:
         finalists, seeds = [leader], 1  # its weights are gone
     outcome = plain_outcome(leader)
@@ -67,6 +67,7 @@ def pipeline(
             raise SearchError(
                 f"the best trial's weights are gone from {folder}; resume with --finalists 1 to retrain it"
             )
+        study.enter(Phase.DELIVERING)
         delivery = Delivery(study, Deliver(outcome["config"], min(kept, key=lambda pair: pair[0])[1]), folder)
         yield delivery
         outcome["test"] = delivery.scores or {}

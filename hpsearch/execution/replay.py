@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from hpsearch.space.values import Config
-from hpsearch.study.settings import whole_number
+from hpsearch.study.options import whole_number
 from hpsearch.study.study import Study
 
 # The metric after each epoch, and each epoch's seconds.

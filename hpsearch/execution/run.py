@@ -12,7 +12,7 @@ from hpsearch.execution.pool import Assignment, Pool, Watcher
 from hpsearch.execution.ray.runner import run_on_ray
 from hpsearch.execution.stages import ResultCallback
 from hpsearch.execution.workload import Workload
-from hpsearch.study.options import RunOptions
+from hpsearch.study.settings import RunOptions
 from hpsearch.study.study import Study
 
 

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 
 from hpsearch.errors import InputError
-from hpsearch.study.options import RunOptions
+from hpsearch.study.settings import RunOptions
 
 Node = dict[str, float]  # Ray's resources
 

@@ -80,7 +80,7 @@ class Trials(Stage):
 
     @property
     def done(self) -> bool:
-        return not self._busy and self.study.done
+        return not self._busy and self.study.check_done()
 
     def order(self, worker: int, host: str) -> Order | None:
         stay, setup = self._busy.get(worker), None
@@ -170,7 +170,11 @@ class Trials(Stage):
         if self._busy or not self._failures or self._proven:
             return
         has_worked, last = self.study.history.leader, self._failures[-1]
-        if not has_worked and all(each.bad_input for each in self._failures) and (self._failing() or self.study.done):
+        if (
+            not has_worked
+            and all(each.bad_input for each in self._failures)
+            and (self._failing() or self.study.check_done())
+        ):
             raise InputError(last.error)
         if self._failing():
             which = f"{len(self._failures)} trials in a row" if has_worked else "the first trials all"

@@ -16,6 +16,7 @@ from hpsearch.images.decoding import Decoded, pixel_hash, with_channels
 from hpsearch.images.folders import files_under, is_image_name
 from hpsearch.images.listing import Item, Listing
 from hpsearch.models.classifier import MODEL_FILE, SEEN_FILE, Classifier, ranked, run, scores
+from hpsearch.study.objective_specs import OnImages
 from hpsearch.study.study import Study
 
 if TYPE_CHECKING:
@@ -40,11 +41,11 @@ def load_model(folder: Path) -> "keras.Model":
 def study_images(folder: Path) -> ImageData:
     """The images that the study was run on, split as they were then."""
     settings = Study.open(folder).settings
-    if "data" not in settings.source:
+    if not isinstance(spec := settings.objective, OnImages):
         raise InputError(f"{folder}: the study does not say where its images are")
-    data = load_images(settings.source["data"], Classifier.open(folder).image_size)
+    data = load_images(Path(spec.data) if spec.data else None, Classifier.open(folder).image_size)
     if data.fingerprint != settings.fingerprint:
-        place = settings.source["data"] or "the sample"
+        place = spec.data or "the sample"
         raise InputError(f"{place}: the images have changed since the study was run, or are now split another way")
     return data
 

@@ -13,6 +13,7 @@ from hpsearch.errors import InputError
 from hpsearch.images.data import ImageData, load_images
 from hpsearch.objectives.protocol import Objective, Resources, Setup, Training
 from hpsearch.space.values import Config
+from hpsearch.study.objective_specs import PythonOnImagesSpec
 from hpsearch.util.importing import import_for_good
 from hpsearch.util.usercode import Reference
 
@@ -39,7 +40,7 @@ class KerasObjective(Objective):
         self.build, self.data = build, data
         if isinstance(data, str | os.PathLike):
             self.data = load_images(Path(data), image_size)
-            self.source = {"data": str(Path(data).expanduser().absolute()), "image_size": self.data.size}
+            self.spec = PythonOnImagesSpec(data=str(Path(data).expanduser().absolute()), image_size=self.data.size)
         elif image_size is not None:
             raise InputError("image_size: applies only when `data` is the path of some images")
         elif not isinstance(data, ImageData) and not callable(data):

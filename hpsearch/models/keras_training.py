@@ -17,7 +17,7 @@ from hpsearch.images.listing import SPLITS
 from hpsearch.models.classifier import Classifier, run
 from hpsearch.objectives.protocol import Setup, Training
 from hpsearch.objectives.timing import stopwatch
-from hpsearch.study.settings import whole_number
+from hpsearch.study.options import whole_number
 
 DEFAULT_BATCH_SIZE = 32  # as in Keras
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from hpsearch.space.values import Config
+from hpsearch.study.objective_specs import PythonOnImagesSpec, PythonSpec
 
 Result = float | Mapping[str, Any]
 
@@ -58,7 +59,7 @@ class Objective(ABC):
 
     makes_models = False  # whether its trainings give snapshots
     pausable = True  # whether its trainings can be saved
-    source: Mapping[str, Any] = {}  # where its data is, to be stored with the study
+    spec: PythonSpec | PythonOnImagesSpec = PythonSpec()  # what a study stores of one that is passed to `search`
 
     @property
     def fingerprint(self) -> str | None:

@@ -15,7 +15,7 @@ from hpsearch.analysis.status import searched_settings
 from hpsearch.execution.pool import Watcher
 from hpsearch.execution.stages import Stage, Trials
 from hpsearch.history import State
-from hpsearch.study.options import RunOptions
+from hpsearch.study.settings import RunOptions
 from hpsearch.study.study import Study
 from hpsearch.util.text import counted, printable, span
 

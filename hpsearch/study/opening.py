@@ -1,89 +1,23 @@
-"""Turns what a user gives into a study's settings, and its folder into a store."""
+"""Opens a study's folder for writing: as a new study, or to go on with the one that it holds."""
 
 import itertools
 import platform
-from collections.abc import Mapping, Sequence
 from contextlib import closing
-from dataclasses import asdict, replace
 from datetime import datetime
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 from hpsearch.errors import InputError
-from hpsearch.history import Score
-from hpsearch.space.parameters import Specs, listed_in, long_form, read_space
-from hpsearch.space.values import Config, plain
-from hpsearch.strategies import Strategy, make_strategy
+from hpsearch.space.values import dumps
+from hpsearch.study.lifecycle import SEARCHING_AGAIN, Phase
 from hpsearch.study.lock import claim
-from hpsearch.study.record import Record, lessons, new_history
-from hpsearch.study.settings import DEFAULT_BUDGET, Settings, duration, some_edits, whole_number
+from hpsearch.study.objective_specs import AskTellSpec, FromFile
+from hpsearch.study.record import Record, for_transfer
+from hpsearch.study.settings import RunOptions, Settings, some_edits
 from hpsearch.study.store import FILE, Store
 
 _LIBRARIES = ("hpsearch", "numpy", "scipy", "ray", "tensorflow", "keras", "optuna", "scikit-optimize")
-
-
-def make_settings(
-    parameters: Mapping[str, Any] | None,
-    trials: Sequence[Config],
-    strategy: Any,
-    budget: Any,
-    time: Any,
-    epochs: Any,
-    metric: Any,
-    goal: Any,
-    seed: Any,
-    score: Any,
-    strict: bool = True,
-) -> tuple[Settings, Strategy]:
-    """Unless `strict`, hand-picked trials may lie outside the space."""
-    if goal is None:
-        raise InputError('goal: say whether to "minimize" or "maximize" the metric')
-    if not isinstance(metric, str | None):
-        raise InputError(f"metric: expected its name, not {metric!r}")
-    spec, chooser = make_strategy(strategy)
-    name: Any = spec.model_dump()
-    specs, first = _first_trials(parameters, trials, name, strict)
-    epochs, seed = whole_number(epochs, "epochs"), whole_number(seed, "seed", least=0)
-    settings = Settings(specs, goal, name, first, epochs=epochs, metric=metric, score=score, seed=seed)
-    if budget is None and time is None:
-        budget = chooser.natural_budget(new_history(settings), first) or DEFAULT_BUDGET
-    return with_limits(settings, budget, time), chooser
-
-
-def check_trials(trials: Any) -> list[Config]:
-    if not isinstance(trials, list | tuple) or not all(isinstance(trial, Mapping) for trial in trials):
-        raise InputError("trials: expected a list of configurations, each a mapping from names to values")
-    return [plain(trial, f"trials[{index}]") for index, trial in enumerate(trials)]
-
-
-def _first_trials(
-    parameters: Mapping[str, Any] | None, trials: Sequence[Config], strategy: str, strict: bool
-) -> tuple[Specs, list[Config]]:
-    """The space in long form, and the whole configurations that run before the strategy is asked."""
-    given = check_trials(trials)
-    if not parameters:
-        if strategy != "manual" or not given:
-            raise InputError("parameters: there are none to search; list some, or give `trials` and strategy manual")
-        return long_form(listed_in(given)), given
-    specs = long_form(parameters)
-    space = read_space(specs)
-    picked = [space.complete(trial, f"trials[{index}]", strict) for index, trial in enumerate(given)]
-    defaults = space.complete({})
-    if strategy == "manual":
-        if not picked and not space.has_defaults and space.free:
-            raise InputError("trials: strategy manual runs the configurations listed here, and there are none")
-        return specs, picked or [defaults]
-    wanted = space.has_defaults and space.key(defaults) not in map(space.key, picked)
-    return specs, [defaults, *picked] if wanted else picked
-
-
-def with_limits(settings: Settings, budget: Any, time: Any) -> Settings:
-    return replace(
-        settings,
-        budget=None if budget is None else whole_number(budget, "budget"),
-        time=None if time is None else duration(time, "time"),
-    )
 
 
 def new_folder() -> Path:
@@ -100,37 +34,34 @@ def new_folder() -> Path:
     return folder
 
 
-def default_score(path: str | Path | None, keeps_weights: bool) -> Score:
-    """A stored study keeps its rule. A best epoch counts only where its weights are handed back."""
-    if path is not None and ((folder := Path(path).expanduser()) / FILE).exists():
-        with closing(Store.read(folder)) as store, store.snapshot():
-            return store.facts()["settings"]["score"]
-    return "best" if keeps_weights else "last"
-
-
 def open_store(settings: Settings, folder: Path | None, earlier: Record | None, harmless_edit: bool = False) -> Store:
     """A new store, or the folder's own if these settings continue it."""
-    facts: dict[str, Any] = {"settings": asdict(settings), "created": _now()}
+    facts: dict[str, Any] = {"created": _now(), "phase": Phase.SEARCHING}
     if earlier:
         _check_comparable(settings, earlier)
-        facts["earlier"] = lessons(earlier)
+        facts["earlier"] = for_transfer(earlier)
     if folder is None:
-        return Store.create(None, facts, None)
+        return Store.create(None, settings.model_dump(), facts, None)
     lock = claim(folder)
     try:
         if not (folder / FILE).exists():
-            return Store.create(folder, facts | {"versions": _versions()}, lock)
+            return Store.create(folder, settings.model_dump(), facts | {"versions": _versions()}, lock)
         # Read whole before any write, so that a damaged study is left as it is.
         with closing(Store.read(folder)) as reader:
             stored = Record(reader, folder)
-        changed, starts_over = _going_on(stored, settings, harmless_edit)
+        if starts_over := _starts_over(stored, settings):
+            changed = SEARCHING_AGAIN | {"outcome": None} | ({"earlier": facts["earlier"]} if earlier else {})
+        else:
+            changed = _facts_for_going_on(stored, settings, harmless_edit)
+        settings = _with_stored_objective(settings, stored.settings)
         store = Store.write(folder, lock)
         if starts_over and stored.history.leader:  # the broken trials' curves may show what went wrong
             store.copy_to(folder / "earlier" / datetime.now().strftime("%Y%m%d-%H%M%S-%f"))
         with store.transaction():
             if starts_over:
                 store.remove_trials()
-                changed |= {"earlier": facts["earlier"]} if earlier else {}
+            if dumps(settings.model_dump()) != dumps(stored.settings.model_dump()):
+                store.add_settings(settings.model_dump())
             for name, value in changed.items():
                 store.set_fact(name, value)
         return store
@@ -139,31 +70,37 @@ def open_store(settings: Settings, folder: Path | None, earlier: Record | None, 
         raise
 
 
-def _going_on(stored: Record, settings: Settings, harmless_edit: bool) -> tuple[dict[str, Any], bool]:
-    """The facts that change when a study goes on under these settings, and whether its trials are to be run anew."""
+def _starts_over(stored: Record, settings: Settings) -> bool:
+    """Whether these settings mend a study that has nothing to lose, so that its trials are run anew."""
     old = stored.settings
-    change, edits = settings.change_from(old), settings.edits_from(old)
-    # A caller that knows less about the objective than the study does must not make it forget.
-    source = settings.source if "workdir" in settings.source else old.source | settings.source
-    facts: dict[str, Any] = {"settings": asdict(replace(settings, source=source, code=settings.code or old.code))}
-    # Only a run can have been mended. Ask and tell may still put right a misspelt metric, before any result.
-    is_run = settings.code or "workdir" in settings.source
-    may_start_over = stored.history.fruitless if is_run else not stored.history.spent
-    if may_start_over and (stored.trials if change else edits):
-        return facts | dict.fromkeys({"stop_reason", "outcome"} & stored.facts.keys()), True
-    if change:
+    # Under ask and tell there is no code to mend, but a misspelt metric may be put right before the first result.
+    nothing_to_lose = (
+        not stored.history.spent if isinstance(settings.objective, AskTellSpec) else stored.history.fruitless
+    )
+    return nothing_to_lose and bool(stored.trials if settings.change_from(old) else settings.edits_from(old))
+
+
+def _facts_for_going_on(stored: Record, settings: Settings, harmless_edit: bool) -> dict[str, Any]:
+    """The facts that change. Raises if new trials would not compare with the stored ones."""
+    old, facts = stored.settings, dict[str, Any]()
+    if change := settings.change_from(old):
         raise InputError(f"this study cannot go on, since {change}; start a new one")
-    if edits and not harmless_edit:
-        raise InputError(
-            f"this study cannot go on, since its code changed: {some_edits(edits)}. Start a new one or, if the edit "
-            "changes no score, say so with --harmless-edit (in Python, harmless_edit=True)"
-        )
-    if edits:
-        edit = {"changed": edits, "after_trials": len(stored.trials), "when": _now()}
-        facts["edits"] = [*stored.facts.get("edits", []), edit]
-    if (settings.budget, settings.time) != (old.budget, old.time):
-        facts["stop_reason"] = None
-    return facts, False
+    if edits := settings.edits_from(old):
+        if not harmless_edit:
+            raise InputError(
+                f"this study cannot go on, since its code changed: {some_edits(edits)}. Start a new one or, if the "
+                "edit changes no score, say so with --harmless-edit (in Python, harmless_edit=True)"
+            )
+        facts["edits"] = [*stored.edits, {"changed": edits, "after_trials": len(stored.trials), "when": _now()}]
+    return facts | (SEARCHING_AGAIN if (settings.budget, settings.time) != (old.budget, old.time) else {})
+
+
+def _with_stored_objective(settings: Settings, old: Settings) -> Settings:
+    """A caller that knows less about the objective than the study does must not make it forget how to resume."""
+    new = settings.objective
+    knows_less = isinstance(new, AskTellSpec) or (isinstance(old.objective, FromFile) and not isinstance(new, FromFile))
+    kept = {name: getattr(old, name) for name in ("objective", *RunOptions.model_fields)} if knows_less else {}
+    return settings.updated(**kept, code=settings.code or old.code)
 
 
 def _now() -> str:

@@ -1,66 +1,98 @@
-"""How a study is run, as opposed to what it searches. Any of these may change when it is resumed."""
+"""How a field of the settings is declared as an option, and the kinds of value that options take."""
 
 import math
+import numbers
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
-from typing import Any, Self
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any, Self
 
-from hpsearch.errors import InputError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, WithJsonSchema
+
+from hpsearch.errors import InputError, SettingError, unknown
 from hpsearch.space.values import is_number
-from hpsearch.study.settings import duration, whole_number
+
+_UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
+_SPAN = r"(\d+(?:\.\d+)?) *(d|days?|h|hours?|hrs?|m|mins?|minutes?|s|secs?|seconds?) *"
 
 
 @dataclass(frozen=True)
-class RunOptions:
-    workers: int | None = None  # None: as many as the cores or GPUs allow; 0: in this process, without Ray
-    cpus_per_trial: int | None = None
-    gpus_per_trial: float | None = None
-    address: str | None = None  # of an existing Ray cluster
-    finalists: int | None = None  # None: as many as a fifth of the search pays for, if the objective makes models
-    epoch_timeout: float | None = None  # seconds
-    checkpoint_cap: int = 10**10  # bytes
+class Option:
+    """Marks a field that users set. It is then a key of the study file and of its schema, and a Python argument."""
 
-    def __post_init__(self) -> None:
-        if self.workers == 0 and self.address:
-            raise InputError("address: with 0 workers, trials run in this process and use no cluster; leave one out")
+    help: str
+    commands: tuple[str, ...] = ()  # those that take it as a flag
+    type: type = str  # of the flag's value. A Path starts from the folder of the study file that gives it
+    metavar: str | None = None
+    fixed: bool = False  # a study does not go on if it has changed, since old and new trials would not compare
 
-    def updated(self, **changes: Any) -> Self:
-        return replace(self, **changes)
+
+class Model(BaseModel):
+    """Immutable, and checked whenever it is made. A mistake raises one InputError, which names the first wrong key."""
+
+    # Building the validators is put off, since `--help` needs only the fields.
+    model_config = ConfigDict(frozen=True, extra="forbid", validate_by_name=True, defer_build=True)
 
     @classmethod
     def read(cls, given: Mapping[str, Any]) -> Self:
-        """From a mapping that may hold other keys too. None means not given."""
-        readers: dict[str, Any] = {
-            "workers": lambda value, place: whole_number(value, place, least=0),
-            "cpus_per_trial": whole_number,
-            "gpus_per_trial": _gpus,
-            "address": _address,
-            "finalists": lambda value, place: whole_number(value, place, least=0),
-            "epoch_timeout": duration,
-            "checkpoint_cap": _bytes,
-        }
-        return cls(**{name: read(given[name], name) for name, read in readers.items() if given.get(name) is not None})
+        try:
+            return cls.model_validate(given)
+        except ValidationError as errors:
+            first = errors.errors()[0]
+            if isinstance(ours := first.get("ctx", {}).get("error"), InputError):
+                raise ours from None
+            raise SettingError(
+                ".".join(map(str, first["loc"])), f"{first['msg']}, not {first['input']!r:.80}"
+            ) from None
+
+    @classmethod
+    def options(cls) -> dict[str, Option]:
+        """By their keys in a study file."""
+        fields = cls.model_fields.items()
+        return {field.alias or name: it for name, field in fields for it in field.metadata if isinstance(it, Option)}
+
+    def updated(self, **changes: Any) -> Self:
+        return self.read(dict(self) | changes)
 
 
-OPTION_NAMES = tuple(field.name for field in fields(RunOptions))
+def read_by(reader: Callable[[Any, str], Any]) -> BeforeValidator:
+    """`reader(value, key)` converts what the user wrote, or raises SettingError in better words than pydantic's."""
+    return BeforeValidator(lambda value, info: reader(value, info.field_name))
 
 
-def _gpus(value: Any, place: str) -> float:
-    if not is_number(value) or not 0 <= value < math.inf or (value > 1 and value % 1) or 0 < value < 0.01:
-        raise InputError(f"{place}: expected 0, a share of one GPU such as 0.25, or a whole number, not {value!r}")
-    return value
+def one_of(*names: str) -> BeforeValidator:
+    def read(value: Any, key: str) -> str:
+        if value not in names:
+            raise SettingError(key, unknown(key, value, names))
+        return value
+
+    return read_by(read)
 
 
-def _address(value: Any, place: str) -> str:
-    if not isinstance(value, str) or "://" in value or value == "local":
-        raise InputError(f"{place}: expected `auto` or the head's host:port, from one of its nodes, not {value!r}")
-    return value
+def whole_number(value: Any, key: str, least: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or value < least:
+        raise SettingError(key, f"expected a whole number of at least {least}, not {value!r}")
+    return int(value)
 
 
-def _bytes(value: Any, place: str) -> int:
+def _seconds(value: Any, key: str) -> float:
+    seconds = value if is_number(value) else 0
+    if isinstance(value, str) and re.fullmatch(f"(?:{_SPAN})+", value.strip().lower()):
+        seconds = sum(float(number) * _UNITS[unit[0]] for number, unit in re.findall(r"([\d.]+) *(\w)", value.lower()))
+    if not 0 < seconds < math.inf:
+        raise SettingError(key, f"expected a time with its unit, such as 90s, 45m or 1h30m, not {value!r}")
+    return float(seconds)
+
+
+def _bytes(value: Any, key: str) -> int:
     if isinstance(value, str) and (match := re.fullmatch(r"(\d+(?:\.\d+)?) *([kmgt]?)b", value.strip().lower())):
         return int(float(match[1]) * 1000 ** " kmgt".index(match[2] or " "))
     if not is_number(value) or not 0 <= value < math.inf:
-        raise InputError(f"{place}: expected a size such as 500MB or 20GB, not {value!r}")
+        raise SettingError(key, f"expected a size such as 500MB or 20GB, not {value!r}")
     return int(value)
+
+
+Positive = Annotated[int, Field(ge=1), read_by(whole_number)]
+NonNegative = Annotated[int, Field(ge=0), read_by(lambda value, key: whole_number(value, key, least=0))]
+Seconds = Annotated[float, read_by(_seconds), WithJsonSchema({"type": ["string", "number"]})]
+Bytes = Annotated[int, read_by(_bytes), WithJsonSchema({"type": ["string", "number"]})]

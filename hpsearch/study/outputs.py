@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from hpsearch.errors import InputError
+from hpsearch.study.objective_specs import OnImages
 from hpsearch.study.record import Record
 from hpsearch.study.store import FILE
 from hpsearch.util.caches import cache_folder
@@ -59,7 +60,7 @@ def check_output(path: Path, force: bool = False) -> None:
 
 def check_not_data(path: Path, record: Record, force: bool) -> None:
     """Refuse to replace the study's input data, even if hpsearch wrote that file."""
-    data = record.settings.source.get("data")
+    data = spec.data if isinstance(spec := record.settings.objective, OnImages) else None
     if data and not force and not _is_vacant(path) and os.path.realpath(data) == os.path.realpath(path):
         raise refusal(path, "is the study's data")
 

@@ -11,6 +11,7 @@ import numpy as np
 from hpsearch.history import History, State, Trial
 from hpsearch.space.parameters import read_space
 from hpsearch.space.values import Config
+from hpsearch.study.lifecycle import Ending, Phase, StopReason
 from hpsearch.study.lock import is_claimed
 from hpsearch.study.settings import Settings
 from hpsearch.study.store import Store
@@ -34,7 +35,7 @@ class Record:
         self.live = path is not None and is_claimed(path)  # whether a search is writing to it
         with store.snapshot():
             self.facts = store.facts()  # docs/storage.md lists them
-            self.settings = Settings(**self.facts["settings"])
+            self.settings = Settings.read(store.settings())
             self.history = history = new_history(self.settings, self.facts.get("earlier"))
             trials = [Trial(**row, sign=history.sign, score=history.score) for row in store.trials()]
             for number, value, seconds in store.curves():
@@ -44,7 +45,7 @@ class Record:
                     trial.state = State.INTERRUPTED
                 history.add(trial)
             history.results = store.results()
-            self.timings = store.timings()  # workers' seconds by phase
+            self.timings = store.timings()  # workers' seconds by activity
             self._epoch_rows, self._job_rows, history.jobs, history.elapsed = store.extent()
 
     def __repr__(self) -> str:
@@ -69,16 +70,28 @@ class Record:
         return Best(copy.deepcopy(winner.config), winner.value, winner.scored_epoch, winner.number, finished)
 
     @property
+    def phase(self) -> Phase:
+        return Phase(self.facts["phase"])
+
+    @property
+    def ending(self) -> Ending | None:
+        """Why the search ended, once it has."""
+        stored = self.facts.get("ending")
+        return stored and Ending(StopReason(stored["reason"]), stored["words"])
+
+    @property
     def stop_reason(self) -> str | None:
-        return self.facts.get("stop_reason")
+        """The ending, in words."""
+        return self.ending.words if self.ending else None
 
     @property
     def done(self) -> bool:
-        return self.stop_reason is not None
+        """Whether the search has ended: no job is out, and none will come."""
+        return self.ending is not None
 
     @property
     def outcome(self) -> dict[str, Any] | None:
-        """The winner of a search that ran to its end: see `hpsearch.study.outcome.Outcome`."""
+        """The winner of a search that ran to its end: see `outcome.Outcome`."""
         return self.facts.get("outcome")
 
     @property
@@ -128,7 +141,7 @@ def new_history(settings: Settings, earlier: dict[str, Any] | None = None) -> Hi
     return history
 
 
-def lessons(record: Record) -> dict[str, Any]:
+def for_transfer(record: Record) -> dict[str, Any]:
     """What a later study keeps of this one for a warm start, so that it needs no other folder."""
     trials = [
         [trial.config, State.PAUSED if trial.pending else trial.state, trial.values, trial.seconds]

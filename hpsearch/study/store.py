@@ -8,21 +8,22 @@ from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 from hpsearch.errors import InputError, SearchError
-from hpsearch.history import State, Trial
+from hpsearch.history import Origin, State, Trial
 from hpsearch.space.values import dumps, loads
+from hpsearch.study.migrations import FORMAT_VERSION, migrate
 
 FILE = "study.db"
-FORMAT_VERSION = 2
 _APPLICATION_ID = int.from_bytes(b"hpsr")
 
 _SCHEMA = f"""
 PRAGMA application_id = {_APPLICATION_ID};
 PRAGMA user_version = {FORMAT_VERSION};
+CREATE TABLE settings (after_trials INTEGER NOT NULL, content TEXT NOT NULL);
 CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL);
 CREATE TABLE trials (
     number INTEGER PRIMARY KEY, config TEXT NOT NULL, seed INTEGER NOT NULL, state TEXT NOT NULL,
     saved INTEGER NOT NULL, target INTEGER NOT NULL, paid INTEGER NOT NULL, charged INTEGER NOT NULL,
-    host TEXT, cause TEXT
+    host TEXT, cause TEXT, origin TEXT NOT NULL
 );
 CREATE TABLE jobs (
     trial INTEGER NOT NULL, first_epoch INTEGER NOT NULL, last_epoch INTEGER NOT NULL,
@@ -33,7 +34,8 @@ CREATE TABLE epochs (
     seconds REAL NOT NULL, elapsed REAL NOT NULL, repeat INTEGER NOT NULL
 );
 CREATE TABLE results (trial INTEGER NOT NULL, reached INTEGER NOT NULL);
-CREATE TABLE timings (phase TEXT PRIMARY KEY, seconds REAL NOT NULL);
+CREATE TABLE timings (activity TEXT PRIMARY KEY, seconds REAL NOT NULL);
+CREATE TABLE inbox (command TEXT NOT NULL, sent TEXT NOT NULL, answer TEXT);
 """
 
 
@@ -50,7 +52,7 @@ class EpochRow(NamedTuple):
 
 
 class JobRow(NamedTuple):
-    """One stay of a trial on a worker. `redone` takes up a job that was cut off."""
+    """Some epochs of one trial on one worker. `redone` takes up a job that was cut off."""
 
     trial: int
     first_epoch: int
@@ -71,9 +73,12 @@ class Store:
         self.close = weakref.finalize(self, _close, connection, lock)
 
     @classmethod
-    def create(cls, folder: Path | None, facts: dict[str, Any], lock: BinaryIO | None) -> "Store":
+    def create(
+        cls, folder: Path | None, settings: dict[str, Any], facts: dict[str, Any], lock: BinaryIO | None
+    ) -> "Store":
         draft = _connect(":memory:")
         draft.executescript(_SCHEMA)
+        draft.execute("INSERT INTO settings VALUES (0, ?)", (dumps(settings),))
         draft.executemany("INSERT INTO facts VALUES (?, ?)", [(name, dumps(value)) for name, value in facts.items()])
         if folder is None:
             return cls(draft, None)
@@ -87,6 +92,7 @@ class Store:
 
     @classmethod
     def read(cls, folder: Path) -> "Store":
+        """An older format is migrated in a copy in memory, so that reading never changes the file."""
         file = folder / FILE
         if not file.is_file():
             raise InputError(
@@ -101,7 +107,14 @@ class Store:
             raise InputError(f"{file} is damaged, or is not an hpsearch study")
         if version > FORMAT_VERSION:
             raise InputError(f"{file} has format {version}, from a newer hpsearch; this one reads {FORMAT_VERSION}")
-        return store
+        if version == FORMAT_VERSION:
+            return store
+        copy = cls(_connect(":memory:"), file)
+        with closing(store), _reading(file):
+            store._db.backup(copy._db)
+        with copy.snapshot():
+            migrate(copy._db)
+        return copy
 
     @classmethod
     def write(cls, folder: Path, lock: BinaryIO | None) -> "Store":
@@ -111,10 +124,7 @@ class Store:
             connection.execute("PRAGMA synchronous = FULL")
         store = cls(connection, folder / FILE, lock)
         with store.transaction():
-            if store._version() < FORMAT_VERSION:
-                for name, value in store.facts().items():
-                    store.set_fact(name, value)
-                connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+            migrate(connection)
         return store
 
     def copy_to(self, folder: Path) -> None:
@@ -134,12 +144,15 @@ class Store:
             self._db.execute("BEGIN")
             yield
 
+    def add_settings(self, settings: dict[str, Any]) -> None:
+        self._db.execute("INSERT INTO settings SELECT count(*), ? FROM trials", (dumps(settings),))
+
     def set_fact(self, name: str, value: Any) -> None:
         self._db.execute("REPLACE INTO facts VALUES (?, ?)", (name, dumps(value)))
 
     def add_trial(self, trial: Trial) -> None:
-        row = (trial.number, dumps(trial.config), trial.seed, *_progress(trial))
-        self._db.execute("INSERT INTO trials VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
+        row = (trial.number, dumps(trial.config), trial.seed, *_progress(trial), trial.origin.value)
+        self._db.execute("INSERT INTO trials VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
 
     def update_trial(self, trial: Trial) -> None:
         self._db.execute(
@@ -166,25 +179,30 @@ class Store:
     def add_timings(self, seconds: dict[str, float]) -> None:
         self._db.executemany(
             # Before 3.35, SQLite wants the conflict's column named.
-            "INSERT INTO timings VALUES (?, ?) ON CONFLICT (phase) DO UPDATE SET seconds = seconds + excluded.seconds",
+            "INSERT INTO timings VALUES (?, ?)"
+            " ON CONFLICT (activity) DO UPDATE SET seconds = seconds + excluded.seconds",
             seconds.items(),
         )
 
     def remove_trials(self) -> None:
         for table in ("trials", "jobs", "epochs", "results"):
             self._db.execute(f"DELETE FROM {table}")
+        self._db.execute("UPDATE settings SET after_trials = 0")
+
+    def settings(self) -> dict[str, Any]:
+        """The latest."""
+        return loads(self._db.execute("SELECT content FROM settings ORDER BY rowid DESC LIMIT 1").fetchone()[0])
 
     def facts(self) -> dict[str, Any]:
-        """In the current format, whichever the file has."""
-        facts = {name: loads(value) for name, value in self._db.execute("SELECT * FROM facts")}
-        return _from_format_1(facts) if self._version() == 1 else facts
+        return {name: loads(value) for name, value in self._db.execute("SELECT * FROM facts")}
 
     def trials(self) -> Iterator[dict[str, Any]]:
         cursor = self._db.execute("SELECT * FROM trials ORDER BY number")
         names = [column[0] for column in cursor.description]
         for row in cursor:
             fields = dict(zip(names, row, strict=True))
-            yield fields | {"config": loads(fields["config"]), "state": State(fields["state"])}
+            typed = {"state": State(fields["state"]), "origin": Origin(fields["origin"])}
+            yield fields | typed | {"config": loads(fields["config"])}
 
     def curves(self) -> Iterator[tuple[int, float | None, float]]:
         return self._db.execute("SELECT trial, value, seconds FROM epochs WHERE NOT repeat ORDER BY rowid")
@@ -218,20 +236,6 @@ class Store:
 
     def jobs(self, limit: int) -> list[tuple[Any, ...]]:
         return self._db.execute("SELECT * FROM jobs ORDER BY rowid LIMIT ?", (limit,)).fetchall()
-
-    def _version(self) -> int:
-        return self._db.execute("PRAGMA user_version").fetchone()[0]
-
-
-def _from_format_1(facts: dict[str, Any]) -> dict[str, Any]:
-    """It scored every trial by its best epoch, and kept no count of its uses of the test split."""
-    for name in {"settings", "earlier"} & facts.keys():
-        facts[name]["score"] = "best"
-    if "workdir" in facts["settings"]["source"]:
-        facts.setdefault("outcome", None)
-    if facts.get("outcome") and facts["outcome"]["test"]:
-        facts["test_scorings"] = 1
-    return facts
 
 
 def _connect(database: str, uri: bool = False) -> sqlite3.Connection:

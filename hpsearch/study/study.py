@@ -9,24 +9,27 @@ import time
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
-from hpsearch.errors import InputError, SearchError
+from hpsearch.errors import InputError
 from hpsearch.history import Goal, Score, State, Trial
-from hpsearch.space.values import Config, plain
-from hpsearch.strategies import Continue, Start, Stop, Strategy
+from hpsearch.space.values import Config
+from hpsearch.strategies import Strategy
+from hpsearch.study.defaults import check_arguments, default_score, make_settings, python_options
+from hpsearch.study.lifecycle import SEARCHING_AGAIN, Ending, Phase
 from hpsearch.study.metrics import read_result
-from hpsearch.study.opening import default_score, make_settings, open_store
+from hpsearch.study.next_job import Work, limit_reached, next_work, with_remark
+from hpsearch.study.objective_specs import AskTellSpec, ImportedSpec
+from hpsearch.study.opening import open_store
 from hpsearch.study.outcome import Outcome
 from hpsearch.study.record import Record, new_history
-from hpsearch.study.settings import Settings
+from hpsearch.study.settings import RunOptions, Settings
 from hpsearch.study.store import EpochRow, JobRow, Store
 
-BUDGET_SPENT, TIME_UP = "the budget is spent", "the time is up"
 Clock = Callable[[], float]
 
 # Running a notebook's cell again opens a folder that the cell's last study still holds.
@@ -71,10 +74,15 @@ class Study(Record):
         warm_start: str | Path | Record | None = None,
         pausable: bool = True,
         clock: Clock = time.monotonic,
+        **options: Any,
     ) -> None:
+        """`options` are any other of the `Settings` that say what is searched."""
+        check_arguments(options, [name for name in python_options() if name not in RunOptions.options()])
         score = default_score(path, keeps_weights=False) if score is None else score
-        settings, chooser = make_settings(parameters, trials, strategy, budget, time, epochs, metric, goal, seed, score)
-        self._begin(replace(settings, pausable=pausable), chooser, path, warm_start, clock)
+        options |= {"parameters": parameters, "trials": trials, "strategy": strategy, "budget": budget, "time": time}
+        options |= {"epochs": epochs, "metric": metric, "goal": goal, "score": score, "seed": seed}
+        settings, chooser = make_settings(options | {"pausable": pausable})
+        self._begin(settings, chooser, path, warm_start, clock)
 
     @classmethod
     def from_settings(
@@ -110,7 +118,7 @@ class Study(Record):
         super().__init__(open_store(settings, folder, earlier, harmless_edit), folder)
         if folder:
             _writers[folder.resolve()] = self
-        self._closed_since: str | None = None
+        self._closed_because: str | None = None
         self.strategy = strategy
         self._epoch_rows = self._job_rows = -1  # its own rows all belong to it
         self._mutex = threading.RLock()
@@ -124,6 +132,7 @@ class Study(Record):
                     trial.state = State.INTERRUPTED if trial.pending else trial.state
                     trial.saved *= settings.pausable
                     self._store.update_trial(trial)
+            self._end_at_a_limit()
 
     def close(self) -> None:
         """Let go of the folder. The study can still be read."""
@@ -138,14 +147,14 @@ class Study(Record):
     def ask(self, worker: int | None = None, host: str | None = None) -> Job | None:
         """The next job, or None if there is nothing to do now."""
         with self._mutex:
-            trial, until = self._choose()
+            work = self._next_work()
             with self._writing():
                 for paused in self._just_paused:
-                    if paused is not trial:
+                    if work is None or paused is not work.trial:
                         paused.saved = 0
                         self._store.update_trial(paused)
                 self._just_paused.clear()
-                return None if trial is None else self._hand_out(trial, until, worker, host or platform.node())
+                return None if work is None else self._hand_out(*work, worker, host or platform.node())
 
     def tell(
         self, trial: int, epoch: int, result: Any, seconds: float | None = None, *, saved: bool | None = None
@@ -181,6 +190,7 @@ class Study(Record):
                     lease.next_epoch, lease.since = epoch + 1, now
                     self._advance(told, epoch, value, saved)
                 self._store.update_trial(told)
+                self._end_at_a_limit()
             return told.state is State.RUNNING
 
     def finish(self, trial: int) -> None:
@@ -204,6 +214,7 @@ class Study(Record):
                 released.saved *= self.settings.pausable
                 self._store.end_job(lease.row, self._tick())
                 self._store.update_trial(released)
+                self._end_at_a_limit()
 
     def forget(self, trial: int) -> None:
         """Note that a trial's saved state is gone, so that continuing it repeats its epochs."""
@@ -216,7 +227,8 @@ class Study(Record):
         with self._writing():
             if self.trials and not self._leases and not any(trial.values for trial in self.trials):
                 self._store.remove_trials()
-                self._set_fact("stop_reason", None)
+                for name, value in SEARCHING_AGAIN.items():
+                    self._set_fact(name, value)
                 self.history = new_history(self.settings, self.facts.get("earlier"))
 
     def note(self, name: str, value: Any) -> None:
@@ -224,9 +236,16 @@ class Study(Record):
         with self._writing():
             self._set_fact(name, value)
 
+    def enter(self, phase: Phase) -> None:
+        """Begin a phase on the way to a winner, which takes the place of any earlier one."""
+        with self._writing():
+            self._set_fact("phase", phase)
+            self._set_fact("outcome", None)
+
     def conclude(self, outcome: Outcome) -> None:
         """Record the winner. Each score on the test split is counted, since it may steer what the user does next."""
         with self._writing():
+            self._set_fact("phase", Phase.FINISHED)
             self._set_fact("outcome", outcome)
             if outcome["test"]:
                 self._set_fact("test_scorings", self.test_scorings + 1)
@@ -236,11 +255,10 @@ class Study(Record):
             self._store.add_timings(seconds)
             self.timings = self._store.timings()
 
-    @property
-    def done(self) -> bool:
-        """Whether no job is out and none will come."""
+    def check_done(self) -> bool:
+        """Like `done`, but if no job is out it first asks the strategy whether another will come."""
         with self._mutex:
-            return not self._leases and self._choose()[0] is None
+            return not self._leases and self._next_work() is None
 
     @property
     def out_of_time(self) -> bool:
@@ -251,66 +269,39 @@ class Study(Record):
         with self._mutex:
             if self.path and self.live:
                 self._store.close()
-                self._store, self.live, self._closed_since = Store.read(self.path), False, cause
+                self._store, self.live, self._closed_because = Store.read(self.path), False, cause
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
         with self._mutex:
-            if self._closed_since:
-                raise InputError(f"this Study can no longer write to {self.path}, since {self._closed_since}")
+            if self._closed_because:
+                raise InputError(f"this Study can no longer write to {self.path}, since {self._closed_because}")
             with self._store.transaction():
                 yield
 
-    def _choose(self) -> tuple[Trial | None, int]:
-        """The trial to train next and the epoch to train it to. Changes nothing, except to note the search's end."""
-        if self.stop_reason:
-            return None, 0
-        choice = self._next_work()
-        if not isinstance(choice, str):
-            return choice
+    def _next_work(self) -> Work | None:
+        """Where there is none and no job is out, it records the end of the search."""
+        if self.done:
+            return None
+        self._tick()
+        work = next_work(self.history, self.strategy, self.settings.trials)
+        if isinstance(work, Work):
+            return work
         if not self._leases:
-            self.note("stop_reason", choice)
-        return None, 0
+            with self._writing():
+                self._end_search(work)
+        return None
 
-    def _next_work(self) -> tuple[Trial, int] | str:
-        """A trial and its last epoch, or the reason why there is none."""
-        history, first, started = self.history, self.settings.trials, len(self.trials)
-        if self.out_of_time:
-            return self._with_remark(TIME_UP)
-        for trial in history.pending.values():
-            if trial.state is State.INTERRUPTED:
-                return trial, trial.target
-        left = history.epochs_left if self.strategy.stops_early else math.inf
-        if left <= 0 or (not self.strategy.stops_early and started >= (history.budget or math.inf)):
-            return self._with_remark(BUDGET_SPENT)
+    def _end_at_a_limit(self) -> None:
+        """So that `done` is true as soon as the last job that the budget or the time allows is over."""
+        if not (self._leases or self.done) and (ending := limit_reached(self.history, self.strategy)):
+            self._end_search(ending)
 
-        rng = np.random.default_rng([history.seed, history.jobs])
-        proposal = Start(first[started]) if started < len(first) else self.strategy.propose(history, rng)
-        if proposal is None or isinstance(proposal, Stop):
-            return proposal.reason if proposal else "the strategy has nothing more to propose"
-        trial = self._trial_for(proposal)
-        until = min(int(proposal.until or history.epochs), history.epochs)
-        if until <= trial.reached or (until < history.epochs and not self.strategy.stops_early):
-            raise SearchError(f"the strategy proposed {proposal}: it must go further, or set `stops_early` to pause")
-        until = int(min(until, trial.saved + left))
-        return (trial, until) if until > trial.reached else self._with_remark(BUDGET_SPENT)
-
-    def _trial_for(self, proposal: Start | Continue) -> Trial:
-        if isinstance(proposal, Start):
-            history, number = self.history, len(self.trials)
-            seed = int(np.random.SeedSequence(history.seed, spawn_key=[number]).generate_state(1)[0] >> 1)
-            config = plain(proposal.config, "the strategy's configuration")
-            return Trial(number, config, seed, history.sign, history.score)
-        if not isinstance(proposal, Continue) or self._trial(proposal.trial).state is not State.PAUSED:
-            raise SearchError(f"the strategy proposed {proposal!r}, which neither starts nor continues a paused trial")
-        return self.trials[proposal.trial]
-
-    def _with_remark(self, reason: str) -> str:
-        waiting = len(self.settings.trials) - len(self.trials)
-        if self._leases:
-            return reason
-        remark = f"{waiting} of the listed trials did not run" if waiting > 0 else self.strategy.remark(self.history)
-        return f"{reason}; {remark}" if remark else reason
+    def _end_search(self, ending: Ending) -> None:
+        self._set_fact("ending", with_remark(ending, self.history, self.strategy, self.settings.trials)._asdict())
+        is_run = not isinstance(self.settings.objective, AskTellSpec | ImportedSpec)
+        owes_winner = is_run and self.history.leader and not self.outcome
+        self._set_fact("phase", Phase.FINALISTS if owes_winner else Phase.FINISHED)
 
     def _hand_out(self, trial: Trial, until: int, worker: int | None, host: str) -> Job:
         history, now, redone = self.history, self._tick(), trial.state is State.INTERRUPTED
@@ -353,6 +344,7 @@ class Study(Record):
                     self._charge(trial, trial.paid + 1)
                 self._close_job(trial, state, cause)
                 self._store.update_trial(trial)
+                self._end_at_a_limit()
 
     def _close_job(self, trial: Trial, state: State, cause: str | None) -> None:
         trial.state, trial.cause = state, cause

@@ -6,7 +6,8 @@ import pytest
 
 import hpsearch
 from hpsearch import InputError, State, Study
-from hpsearch.api.plan import plan_to_resume, read_plan
+from hpsearch.api.plan import read_plan
+from hpsearch.api.resume import plan_to_resume
 
 SPACE = {"x": {"min": 0.0, "max": 1.0}}
 STUDY = "goal: minimize\nstrategy: random\nbudget: 2\nworkers: 1\nparameters:\n  x: {min: 0.0, max: 1.0}\n"
@@ -72,17 +73,17 @@ def test_once_there_are_results_a_changed_command_counts_only_as_a_mend(tmp_path
         with pytest.raises(InputError, match="its code changed: the command"):
             plan.open(folder)
     else:
-        assert plan.settings.source["command"] == ["echo", "old"]
+        assert plan.settings.objective.command == ["echo", "old"]
         assert "study.yaml has changed" in plan.notes[0]
     with plan_to_resume(folder, {}, harmless_edit=True).open(folder) as study:
-        assert (study.settings.source["command"], study.best.value) == (["echo", "new"], 0.5)
+        assert (study.settings.objective.command, study.best.value) == (["echo", "new"], 0.5)
 
 
 def test_ask_and_tell_does_not_make_a_study_forget_its_objective(tmp_path):
     folder = begun(tmp_path, {"job.sh": "echo 1", "study.yaml": "command: [sh, job.sh]\n" + STUDY})
     Study(SPACE, "random", 5, goal="minimize", path=folder).close()
     plan = plan_to_resume(folder, {})
-    assert (plan.settings.source["command"], plan.settings.budget) == (["sh", "job.sh"], 5)
+    assert (plan.settings.objective.command, plan.settings.budget) == (["sh", "job.sh"], 5)
     (tmp_path / "job.sh").write_text("echo 2")
     with pytest.raises(InputError, match=r"its code changed: job\.sh"):
         plan_to_resume(folder, {}).open(folder)

@@ -9,7 +9,7 @@ from hpsearch.execution import pool as pooling
 from hpsearch.execution.messages import Report, Train
 from hpsearch.execution.pipeline import pipeline
 from hpsearch.objectives.function import FunctionObjective
-from hpsearch.study.options import RunOptions
+from hpsearch.study.settings import RunOptions
 
 
 def pool_of(workers, budget, folder):

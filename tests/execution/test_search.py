@@ -18,7 +18,7 @@ from hpsearch.execution.run import run_studies
 from hpsearch.execution.workload import Workload
 from hpsearch.objectives.function import FunctionObjective
 from hpsearch.objectives.protocol import Objective, Training
-from hpsearch.study.options import RunOptions
+from hpsearch.study.settings import RunOptions
 
 pytestmark = pytest.mark.usefixtures("ray_running")
 SPACE = {"x": {"min": 0.0, "max": 1.0}}

@@ -5,7 +5,7 @@ import pytest
 
 from hpsearch import InputError
 from hpsearch.execution.sizing import check_cluster, size_cluster, size_private
-from hpsearch.study.options import RunOptions
+from hpsearch.study.settings import RunOptions
 
 APPLE = {"CPU": 10, "GPU": 1, "accelerator_type:M2-Pro": 1}
 

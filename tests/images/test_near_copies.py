@@ -17,6 +17,7 @@ from hpsearch.images.splits import Example, complete_splits
 from hpsearch.models.delivery import deliver_classifier
 from hpsearch.models.inference import evaluate
 from hpsearch.strategies.manual import Manual
+from hpsearch.study.objective_specs import PythonOnImagesSpec
 from hpsearch.study.settings import Settings
 
 SPLITS = ("train", "val", "test")
@@ -194,7 +195,10 @@ def test_evaluate_leaves_out_near_copies_of_what_the_model_saw(tmp_path):
     model = keras.Sequential([keras.Input(data.shape), keras.layers.Flatten(), keras.layers.Dense(2)])
     deliver_classifier(model, data, study)
     settings = Settings(
-        {"x": {"value": 1}}, "maximize", source={"data": str(tmp_path / "old")}, fingerprint=data.fingerprint
+        parameters={"x": 1},
+        goal="maximize",
+        objective=PythonOnImagesSpec(data=str(tmp_path / "old")),
+        fingerprint=data.fingerprint,
     )
     Study.from_settings(settings, Manual(), study).close()
     _, classes, notes = evaluate(study, tmp_path / "new")

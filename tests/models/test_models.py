@@ -19,6 +19,7 @@ from hpsearch.models.delivery import deliver_classifier
 from hpsearch.models.export import SAVED_MODEL_FILES, _with_quantisable_selu, export
 from hpsearch.models.inference import evaluate, predict
 from hpsearch.strategies import make_strategy
+from hpsearch.study.objective_specs import PythonOnImagesSpec
 from hpsearch.study.settings import Settings
 from hpsearch.study.study import Study
 
@@ -26,8 +27,10 @@ CLASSES = ["2", "10", "=beyaz gül"]
 
 
 def record_study(folder, source, data):
-    source = {"data": str(source), "image_size": data.size}
-    settings = Settings({"a": {"values": [1, 2]}}, "maximize", budget=1, source=source, fingerprint=data.fingerprint)
+    spec = PythonOnImagesSpec(data=str(source), image_size=data.size)
+    settings = Settings(
+        parameters={"a": [1, 2]}, goal="maximize", budget=1, objective=spec, fingerprint=data.fingerprint
+    )
     Study.from_settings(settings, make_strategy("random")[1], folder).close()
 
 

@@ -78,7 +78,7 @@ def write(folder, files):
 
 
 def edits(old, new):
-    return Settings({}, "minimize", code=new).edits_from(Settings({}, "minimize", code=old))
+    return Settings(goal="minimize", code=new).edits_from(Settings(goal="minimize", code=old))
 
 
 def printed_codes(folder, *arguments):

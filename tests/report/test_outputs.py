@@ -2,7 +2,6 @@
 
 import os
 import shutil
-from dataclasses import replace
 
 import optuna
 import pandas as pd
@@ -13,6 +12,7 @@ from hpsearch.cli.compare import compare
 from hpsearch.cli.exchange import Rows, export
 from hpsearch.cli.reports import report
 from hpsearch.strategies import make_strategy
+from hpsearch.study.objective_specs import PythonOnImagesSpec
 
 GRID = {"a": list(range(6)), "b": list(range(6))}
 # How release 0.3.0 began and ended a report.
@@ -105,7 +105,7 @@ def test_a_pipe_is_not_read_and_a_folder_is_never_replaced(study, tmp_path):
 def test_a_studys_data_is_kept_even_if_we_wrote_it(study, tmp_path):
     export(study, "labels.csv")
     (tmp_path / "here").symlink_to(tmp_path)
-    settings = replace(Study.open(study).settings, source={"data": str(tmp_path / "labels.csv")})
+    settings = Study.open(study).settings.updated(objective=PythonOnImagesSpec(data=str(tmp_path / "labels.csv")))
     Study.from_settings(settings, make_strategy("grid")[1], tmp_path / "user").close()
     assert_refused(tmp_path, export, tmp_path / "user", "here/labels.csv", cause="the study's data")
 

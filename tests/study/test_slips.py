@@ -3,9 +3,10 @@
 import pytest
 
 from hpsearch import InputError
-from hpsearch.api.plan import KEYS, read_plan
+from hpsearch.api.plan import read_plan
 from hpsearch.errors import unknown
 from hpsearch.space.parameters import long_form
+from hpsearch.study.schema import OPTIONS
 from hpsearch.study.studyfile import read_yaml
 
 
@@ -126,7 +127,7 @@ def test_a_slip_in_the_layout_is_named(file, text, message):
 
 def test_a_commands_words_arrive_as_they_were_typed(file):
     text = "command: [echo, 1.10, 007, 1e3, True, None, ~, 'a b']\ngoal: minimize\nparameters: {x: [1, 2]}"
-    assert read_plan(file(text), {}).settings.source["command"][1:] == [
+    assert read_plan(file(text), {}).settings.objective.command[1:] == [
         "1.10",
         "007",
         "1e3",
@@ -148,7 +149,7 @@ def test_another_tools_file_is_taken_as_it_is(file):
 
 @pytest.mark.parametrize("key", ["target", "patience", "name", "output", "optimizer", "verbose", "storage"])
 def test_an_unrelated_key_is_not_suggested(key):
-    assert "did you mean" not in unknown("key", key, KEYS)
+    assert "did you mean" not in unknown("key", key, OPTIONS)
 
 
 @pytest.mark.parametrize(
@@ -156,7 +157,7 @@ def test_an_unrelated_key_is_not_suggested(key):
     [("tiem", "time"), ("param", "parameters"), ("max_epochs", "epochs"), ("Image-Size", "image_size")],
 )
 def test_a_misspelt_key_is(key, meant):
-    assert unknown("key", key, KEYS).endswith(f"did you mean {meant!r}?")
+    assert unknown("key", key, OPTIONS).endswith(f"did you mean {meant!r}?")
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from hpsearch import Continue, InputError, Start, State, Strategy, Study
+from hpsearch.study.lifecycle import Phase, StopReason
 
 SPACE = {"x": {"min": 0.0, "max": 1.0}, "kind": [1, "1", [2, 3]]}
 
@@ -72,6 +73,32 @@ def test_the_budget_counts_trials_however_they_end():
     assert (study.stop_reason, study.trials[0].cause) == ("the budget is spent", "no")
 
 
+def test_reading_done_neither_asks_the_strategy_nor_writes():
+    strategy, statements = Script(start(1)), []
+    study = play(new(strategy), jobs=1)
+    strategy.proposals = None  # asking it now would raise
+    study._store._db.set_trace_callback(statements.append)
+    assert (study.done, statements) == (False, [])
+    strategy.proposals = ()
+    assert (study.ask(), study.done, study.ending.reason) == (None, True, StopReason.STRATEGY)
+
+
+def test_a_study_is_finished_as_its_last_result_is_told(tmp_path):
+    play(new(path=tmp_path), jobs=3).close()
+    record = Study.open(tmp_path)
+    assert (record.done, record.ending.reason, record.phase) == (True, StopReason.BUDGET, Phase.FINISHED)
+    with new(path=tmp_path, budget=4) as study:
+        assert (study.done, study.phase) == (False, Phase.SEARCHING)
+
+
+def test_each_change_of_the_settings_is_kept(tmp_path):
+    for budget in 3, 3, 5:
+        play(new(path=tmp_path, budget=budget)).close()
+    with closing(sqlite3.connect(tmp_path / "study.db")) as database:
+        rows = database.execute("SELECT after_trials, json_extract(content, '$.budget') FROM settings").fetchall()
+    assert rows == [(0, 3), (3, 5)]
+
+
 def test_jobs_that_are_out_hold_their_share_of_an_epoch_budget():
     study = new(Script(start(3), start(4), start(4), start(4)), budget=2)
     assert [job and job.epochs for job in (study.ask() for _ in range(4))] == [
@@ -125,6 +152,7 @@ def test_defaults_and_hand_picked_trials_run_first():
     space = {"x": {"min": 0.0, "max": 1.0, "default": 0.25}}
     study = play(Study(space, "random", 3, goal="minimize", trials=[{"x": 1}]))
     assert [trial.config for trial in study.trials[:2]] == [{"x": 0.25}, {"x": 1.0}]
+    assert [trial.origin for trial in study.trials] == ["defaults", "picked", "sampled"]
 
 
 def test_manual_needs_no_space_or_budget():
@@ -164,6 +192,8 @@ def test_threads_may_share_a_study(tmp_path):
         (lambda study: new(goal="maximise"), "did you mean 'maximize'"),
         (lambda study: new(budget=0), "budget"),
         (lambda study: new(epochs=2.5), "epochs"),
+        (lambda study: new(metrik="loss"), "unknown argument 'metrik'; did you mean 'metric'"),
+        (lambda study: new(workers=2), "unknown argument 'workers'"),
         (lambda study: new(time="soon"), "such as 90s"),
         (lambda study: new("baeys"), "did you mean 'bayes'"),
     ],

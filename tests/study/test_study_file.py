@@ -3,7 +3,8 @@ import pytest
 from PIL import Image
 
 from hpsearch import InputError
-from hpsearch.api.plan import plan_to_resume, read_plan
+from hpsearch.api.plan import read_plan
+from hpsearch.api.resume import plan_to_resume
 from hpsearch.models.vgg.parameters import DEFAULTS
 
 OWN = "objective: train.py:run\nmetric: {name: loss, goal: minimize}\n"
@@ -110,7 +111,7 @@ def test_what_a_vgg_study_does_not_list_stays_at_its_default(plan, tmp_path):
         "data: photos\nparameters: {l2: {min: 0, max: 1}, kernel: [3, 5, 7]}\ntrials: [{depth: 19}]"
     ).settings
     assert settings.trials == [DEFAULTS | {"depth": 19}]
-    assert (settings.metric, settings.goal, settings.strategy) == ("val_accuracy", "maximize", "auto")
+    assert (settings.metric, settings.goal, str(settings.strategy)) == ("val_accuracy", "maximize", "auto")
     assert settings.parameters["l2"]["type"] == "float"
     assert plan("data: photos\nmetric: val_loss").settings.goal == "minimize"
 
@@ -120,7 +121,7 @@ def test_a_moved_project_resumes_and_changed_data_does_not(tmp_path):
     read_plan(None, {"data": tmp_path / "old" / "photos"}).open(tmp_path / "old" / "study").close()
     moved = (tmp_path / "old").rename(tmp_path / "new")
     with plan_to_resume(moved / "study", {"budget": 30}).open(moved / "study") as study:
-        assert (study.settings.source["data"], study.settings.budget) == (str(moved / "photos"), 30)
+        assert (study.settings.objective.data, study.settings.budget) == (str(moved / "photos"), 30)
     write_images(moved / "photos", "a", seed=1)
     with pytest.raises(InputError, match="its data changed"):
         plan_to_resume(moved / "study", {}).open(moved / "study")

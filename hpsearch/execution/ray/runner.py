@@ -10,7 +10,7 @@ from hpsearch.execution.ray.session import ray_session
 from hpsearch.execution.signals import interruptions
 from hpsearch.execution.sizing import size_cluster, size_private
 from hpsearch.execution.workload import Workload, pack_locally
-from hpsearch.study.options import RunOptions
+from hpsearch.study.settings import RunOptions
 from hpsearch.util.gpus import has_cuda_libraries, has_gpu
 
 

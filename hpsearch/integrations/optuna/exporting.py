@@ -31,7 +31,7 @@ def export_optuna(study: Source, storage: str, name: str | None = None) -> str:
         exported = optuna.create_study(storage=opened, study_name=name, direction=settings.goal)
         try:
             exported.set_user_attr("metric", analysis.metric)
-            exported.set_user_attr("strategy", settings.strategy)
+            exported.set_user_attr("strategy", str(settings.strategy))
             exported.add_trials(trials)
             _add_curves(opened, name, analysis.record.trials)
         except BaseException:

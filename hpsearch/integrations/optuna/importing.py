@@ -11,11 +11,13 @@ import optuna
 from optuna.trial import FrozenTrial, TrialState
 
 from hpsearch.errors import InputError, unknown
-from hpsearch.history import Goal, Score, State, Trial
+from hpsearch.history import Goal, Origin, Score, State, Trial
 from hpsearch.integrations.optuna.connection import connected
 from hpsearch.space.foreign import translate
 from hpsearch.space.parameters import long_form, read_space
 from hpsearch.space.values import dumps, plain
+from hpsearch.study.lifecycle import Ending, Phase, StopReason
+from hpsearch.study.objective_specs import ImportedSpec
 from hpsearch.study.opening import open_store
 from hpsearch.study.outcome import Outcome, plain_outcome
 from hpsearch.study.outputs import check_output, make_way, refusal
@@ -52,14 +54,17 @@ def import_optuna(
     with_curves = _curves_measure_the_value(frozen, sign)
     score = _score(frozen, sign) if with_curves else "last"
     trials = [_trial(number, each, sign, score, with_curves) for number, each in enumerate(frozen)]
-    settings = Settings(
-        _parameters(frozen),
-        goal,
-        "optuna",
-        budget=len(trials),
-        epochs=max([1, *(trial.reached for trial in trials)]),
-        metric=str((source.metric_names or [source.user_attrs.get("metric", "value")])[0]),
-        score=score,
+    settings = Settings.read(
+        {
+            "objective": ImportedSpec(),
+            "parameters": _parameters(frozen),
+            "goal": goal,
+            "strategy": "optuna",
+            "budget": len(trials) or None,
+            "epochs": max([1, *(trial.reached for trial in trials)]),
+            "metric": str((source.metric_names or [source.user_attrs.get("metric", "value")])[0]),
+            "score": score,
+        }
     )
     for file in _STORE_FILES:
         make_way(folder / file, force)
@@ -67,7 +72,9 @@ def import_optuna(
     try:
         with store.transaction():
             _write(store, trials, frozen, settings.metric or "value")
-            store.set_fact("stop_reason", f"imported from the Optuna study {source.study_name}")
+            ending = Ending(StopReason.IMPORTED, f"imported from the Optuna study {source.study_name}")
+            store.set_fact("ending", ending._asdict())
+            store.set_fact("phase", Phase.FINISHED)
             store.set_fact("notes", [] if with_curves else [_NO_CURVES])
             if outcome := _outcome(trials, frozen):
                 store.set_fact("outcome", outcome)
@@ -81,7 +88,7 @@ def _check_free(folder: Path, force: bool) -> None:
     held = None
     with suppress(InputError):
         held = Study.open(folder)
-    if held and held.settings.strategy != "optuna":
+    if held and not isinstance(held.settings.objective, ImportedSpec):
         raise InputError(f"{folder} already holds a study; name a new folder")
     if held and not force:
         raise refusal(folder, "already holds a study")
@@ -147,7 +154,7 @@ def _trial(number: int, frozen: FrozenTrial, sign: int, score: Score, with_curve
     if frozen.state is TrialState.COMPLETE and frozen.value is not None:
         values = [value for value in values if math.isfinite(value)]
         values += [] if frozen.value in (values if score == "best" else values[-1:]) else [frozen.value]
-    trial = Trial(number, plain(frozen.params, f"trial {number}"), 0, sign, score, state)
+    trial = Trial(number, plain(frozen.params, f"trial {number}"), 0, sign, score, state, origin=Origin.IMPORTED)
     seconds = frozen.duration.total_seconds() if frozen.duration else 0.0
     for value in values:
         trial.add_epoch(value if math.isfinite(value) else math.nan, max(seconds, 0) / len(values))
