@@ -9,6 +9,7 @@ import typer
 from hpsearch.analysis.status import result_lines, searched_settings, status_of
 from hpsearch.cli.options import Folder
 from hpsearch.history import State
+from hpsearch.study.lifecycle import Phase
 from hpsearch.study.study import Study
 from hpsearch.util.text import counted, printable, span
 
@@ -24,7 +25,8 @@ def status(folder: Folder, as_json: Annotated[bool, typer.Option("--json", help=
         return
     limits = [record.settings.budget, record.settings.time and span(record.settings.time)]
     budget = " or ".join(str(limit) for limit in limits if limit)
-    say(f"{folder}: {facts['state']}; strategy {facts['strategy']}, budget {budget}", ending_line(facts))
+    phase = "" if record.phase is Phase.FINISHED else f" ({record.phase})"
+    say(f"{folder}: {facts['state']}{phase}; strategy {facts['strategy']}, budget {budget}", ending_line(facts))
     for trial in record.history.pending.values():
         if trial.state is State.RUNNING:
             settings = searched_settings(record, trial.config)
