@@ -45,12 +45,12 @@ class Trial:
     seconds: list[float] = field(default_factory=list)
     best_epoch: int | None = None
     scored_epoch: int | None = None  # the best one, or the last that was finite
-    saved: int = 0  # it can go on after this epoch; those from there to `reached` would be repeated
-    target: int = 0  # its latest job's last epoch
-    paid: int = 0  # that job has been charged up to this epoch
-    charged: int = 0  # epochs taken from the budget, repeated ones included
+    saved: int = 0  # the epoch of its checkpoint, or 0; going on repeats the epochs from there to `reached`
+    target: int = 0  # the epoch up to which its latest job is to train
+    paid: int = 0  # the epoch up to which that job has been charged to the budget
+    charged: int = 0  # all the epochs that it has taken from the budget, repeated ones included
     host: str | None = None
-    cause: str | None = None
+    cause: str | None = None  # why it failed or diverged
     origin: Origin = Origin.SAMPLED
 
     @property
@@ -72,17 +72,17 @@ class Trial:
 
     @property
     def loss(self) -> float:
-        """Its score times `sign`, so lower is better. Infinite once it has broken down, however well it began."""
+        """Its score times `sign`, so lower is better. Infinite once it has failed or diverged."""
         return math.inf if self.broken or self.value is None else self.sign * self.value
 
     @property
     def precedence(self) -> tuple[bool, bool, float, int]:
-        """The order of winning: finished trials first and broken ones last, then by score, then the earliest."""
+        """A sort key, best first: finished trials first and broken ones last, then by score, then the earliest."""
         loss = math.inf if self.value is None else self.sign * self.value
         return self.state is not State.FINISHED, self.broken, loss, self.number
 
     def losses(self) -> Floats:
-        """[epoch]: its score after each, times `sign`. Infinite where it diverged."""
+        """Its score after each epoch, times `sign`. Infinite where it diverged."""
         losses = self.sign * np.array(self.values, float)
         losses = np.minimum.accumulate(losses) if self.score == "best" else losses
         return np.where(np.isnan(losses), math.inf, losses)
@@ -114,7 +114,7 @@ class History:
         self.time_limit: float | None = None  # in seconds
         self.elapsed = 0.0  # seconds that the search has run, over all its runs and resumes
         self.pausable = True  # if not, only the trial that has just paused can go on without repeating epochs
-        self.earlier: History | None = None  # a study to learn from; its space and epochs may differ
+        self.earlier: History | None = None  # a study to warm-start from; its space and epochs may differ
         self._keys: set[str] = set()
         self._keyed = 0
         self._points = np.empty((16, len(space.free)))
@@ -136,13 +136,13 @@ class History:
 
     @property
     def contenders(self) -> list[Trial]:
-        """The trials that the winner is chosen from: those that ran to their end or, failing any, came nearest."""
+        """The trials that may win: the finished ones; failing those, the unfinished; failing those, the broken."""
         tier = self.leader and self.leader.precedence[:2]
         return [trial for trial in self.trials if trial.scored_epoch and trial.precedence[:2] == tier]
 
     @property
     def fruitless(self) -> bool:
-        """Whether there is nothing to lose by starting over: every trial that told an epoch has broken down."""
+        """Whether there is nothing to lose by starting over: every trial that reported an epoch failed or diverged."""
         return all(trial.broken or not trial.values for trial in self.trials)
 
     @property
@@ -168,7 +168,7 @@ class History:
         self.rank(trial)
 
     def rank(self, trial: Trial) -> None:
-        """Keep `leader` true after a change to this trial."""
+        """Update `leader` after a change to this trial."""
         if trial is self.leader and trial.state is not State.FINISHED:  # it may have fallen behind
             self.leader = min((each for each in self.trials if each.scored_epoch), key=lambda each: each.precedence)
         elif trial.scored_epoch and (self.leader is None or trial.precedence < self.leader.precedence):

@@ -30,7 +30,7 @@ _EFFECT_COLUMNS = ["trials", "standing", "finished", "median", "best"]
 
 
 class Analysis:
-    """Frames about a study, each worked out when first read. `trial` is the one to look at closely."""
+    """Frames about a study, each computed when first read. `trial` is the one in focus, by default the winner."""
 
     def __init__(self, study: Source, trial: int | None = None) -> None:
         self.record = record = record_of(study)
@@ -85,7 +85,7 @@ class Analysis:
 
     @cached_property
     def standing(self) -> pd.DataFrame:
-        """The share of the other trials that each one beats, at equal epochs. NaN if it told none."""
+        """Each trial's win rate against the others, at equal epochs. NaN if it reported no epoch."""
         told = [trial for trial in self.history.trials if trial.values]
         shares = pd.Series(win_rates(told, self.history.epochs), [trial.number for trial in told], dtype=float)
         return self.trials[["trial", "state", "value"]].assign(standing=shares)
@@ -134,7 +134,7 @@ class Analysis:
 
     @cached_property
     def effects(self) -> pd.DataFrame:
-        """A row for each value, or stretch of values, of each parameter."""
+        """A row for each value, or bin of values, of each parameter."""
         rows = []
         for name in self.varied:
             groups = self.groups(name)
@@ -193,7 +193,7 @@ class Analysis:
 
     @cached_property
     def edges(self) -> pd.DataFrame:
-        """Parameters whose winning value lies at an end of its range, with the other good trials leaning that way."""
+        """Parameters whose range should be widened: the winner is at an end, and the other good trials lie near it."""
         rows = []
         for name in self.varied if self.winner and len(self.ranking) >= 3 else []:
             end = self.winning_end(name)
@@ -231,13 +231,14 @@ class Analysis:
     def positions(self, name: str) -> Floats:
         return self.history.points[:, list(self.parameters).index(name)]
 
-    def groups(self, name: str, stretches: int = 6) -> Groups:
-        stretches = min(stretches, max(2, round(math.sqrt(len(self.history.trials) / 2))))
+    def groups(self, name: str, bins: int = 6) -> Groups:
+        bins = min(bins, max(2, round(math.sqrt(len(self.history.trials) / 2))))
         values = [trial.config.get(name) for trial in self.history.trials]
-        return group(self.parameters[name].domain, self.positions(name), values, stretches)
+        return group(self.parameters[name].domain, self.positions(name), values, bins)
 
     @cached_property
     def _some_epochs(self) -> list[EpochRow]:
+        """All epochs of the trial in focus, and the first of every trial."""
         return list(map(EpochRow._make, self.record.some_epoch_rows([self.focus.number] if self.focus else [])))
 
     def winning_end(self, name: str) -> str | None:
@@ -253,6 +254,7 @@ class Analysis:
         return end if is_at_end else None
 
     def _pulls_towards(self, name: str, end: str) -> bool:
+        """Whether the best trials lie towards that end on average, and the parameter matters enough to trust that."""
         domain, positions = self.parameters[name].domain, self.positions(name)
         outward = positions if end == "top" else 1 - positions
         best = [trial.number for trial in self.ranking[: min(10, max(2, len(self.ranking) // 5))]]
@@ -282,7 +284,7 @@ def record_of(study: Source) -> Record:
 
 
 def analyse(studies: Sequence[Source], trial: int | None = None) -> list[Analysis]:
-    """With names that tell them apart."""
+    """An analysis of each study. Where names collide, they become paths or, failing that, get a number."""
     analyses = [Analysis(study, trial) for study in studies]
     for naming in (lambda each, _: str(each.record.path or each.name), lambda each, place: f"{each.name} ({place})"):
         names = [each.name for each in analyses]

@@ -5,7 +5,7 @@ import numpy as np
 from hpsearch.analysis.analysis import Analysis
 from hpsearch.analysis.effects import covers_space, wider
 from hpsearch.analysis.importance import FEWEST_TRIALS
-from hpsearch.analysis.ranking import is_whole
+from hpsearch.analysis.ranking import is_final
 from hpsearch.analysis.score_wording import finding
 from hpsearch.analysis.status import edit_lines, reuse_lines
 from hpsearch.analysis.wording import apart, listing, number, setting, shortened
@@ -43,17 +43,16 @@ def _winner(study: Analysis) -> str:
         *doubts(history, study.outcome),
         f"Trial {winner.number} {verb}, with {study.metric} {number(winner.value)}{when}.",
     ]
-    top = min(study.ranking, key=lambda trial: history.sign * (trial.value or 0))  # the winner, among equals
+    top = min(study.ranking, key=lambda trial: history.sign * (trial.value or 0))  # in a tie, this is the winner
     if top is not winner:
-        said.append(
-            f"Trial {top.number} scored {number(top.value)} in the search, but {_fate(top, len(study.finalists) > 0)}."
-        )
+        why = _why_it_lost(top, retrained=len(study.finalists) > 0)
+        said.append(f"Trial {top.number} scored {number(top.value)} in the search, but {why}.")
     elif ties := sum(trial.value == winner.value for trial in history.contenders if trial is not winner):
         said.append(f"{counted(ties, 'other trial')} reached the same score.")
     return " ".join(said)
 
 
-def _fate(trial: Trial, retrained: bool) -> str:
+def _why_it_lost(trial: Trial, retrained: bool) -> str:
     if trial.state is State.FINISHED:
         return "did worse on fresh seeds" if retrained else "broke a constraint in Optuna"
     return f"{trial.state} later" if trial.broken else "has not run to its end"
@@ -111,7 +110,7 @@ def _what_mattered(study: Analysis) -> str:
 
 
 def _best_values(study: Analysis, name: str) -> str:
-    """What does best on average, or starts fastest, is often not what wins."""
+    """Names the winner's own value too if it differs, since what does best on average or early often does not win."""
     values = study.effects[(study.effects.parameter == name) & (study.effects.trials >= 2)]
     if len(values) < 2 or study.winner is None:
         return ""
@@ -146,7 +145,7 @@ def _ranges(study: Analysis) -> str:
 
 def _more_budget(study: Analysis) -> str:
     history, progress = study.history, study.progress
-    if covers_space(history.space, len({history.space.key(t.config) for t in history.trials if is_whole(t)})):
+    if covers_space(history.space, len({history.space.key(t.config) for t in history.trials if is_final(t)})):
         return "More would change nothing: every configuration has been tried."
     if (ending := study.record.ending) and ending.reason is StopReason.EXHAUSTED:
         return f"More would change nothing with this strategy: {ending.words}."
@@ -156,15 +155,15 @@ def _more_budget(study: Analysis) -> str:
     if by_half.empty:
         return "Likely to help: every score came in the second half of the search."
     then, now = by_half.iloc[-1], progress.best.iloc[-1]
-    # A lull means little until the space has been sampled a few times over.
+    # A lack of progress means little until there are a few trials for each parameter.
     few = len(study.ranking) < min(4 * len(study.parameters), 60)
     no = "Too few trials to tell" if few else "Unlikely to help much"
     if then == now:
         found = progress.epochs.iloc[progress.best.tolist().index(now)] / history.spent
         return f"{no}: the best score came {found:.0%} of the way in, and nothing has beaten it since."
     # A gain counts if it is large beside the best's lead over a typical full training, and beside the noise.
-    whole = [trial.loss for trial in study.ranking if trial.state is State.FINISHED] or [history.sign * then]
-    enough = max(0.1 * abs(float(np.median(whole)) - history.sign * now), _noise(study))
+    finished = [trial.loss for trial in study.ranking if trial.state is State.FINISHED] or [history.sign * then]
+    enough = max(0.1 * abs(float(np.median(finished)) - history.sign * now), _noise(study))
     change = "the second half of the search took the best score from {} to {}".format(*apart(then, now))
     return f"Likely to help: {change}." if abs(now - then) > enough else f"{no}: {change}, a small gain."
 
@@ -173,10 +172,10 @@ def _noise(study: Analysis) -> float:
     """A score's standard deviation: between seeds if that is known, or else between the best trials' late epochs."""
     if study.finalists.deviation.notna().any():
         return study.finalists.deviation.mean()
-    # The second difference removes the trend.
-    wiggles = np.concatenate([np.diff(trial.values[trial.reached // 2 :], 2) for trial in study.ranking[:10]])
-    wiggles = wiggles[np.isfinite(wiggles)]
-    return float(np.median(np.abs(wiggles))) / (0.6745 * 6**0.5) if len(wiggles) >= 2 else 0.0
+    # The second difference removes the trend, and has 6 times the noise's variance. MAD / 0.6745 is a robust deviation.
+    differences = np.concatenate([np.diff(trial.values[trial.reached // 2 :], 2) for trial in study.ranking[:10]])
+    differences = differences[np.isfinite(differences)]
+    return float(np.median(np.abs(differences))) / (0.6745 * 6**0.5) if len(differences) >= 2 else 0.0
 
 
 def _more_epochs(study: Analysis) -> str:

@@ -67,14 +67,14 @@ def epochs_frame(rows: Iterable[tuple[Any, ...]]) -> pd.DataFrame:
     frame = pd.DataFrame(list(rows), columns=EpochRow._fields)
     frame = frame[frame.repeat == 0].sort_values(["trial", "epoch"], ignore_index=True)
     metrics = pd.DataFrame(json.loads(f"[{','.join(frame.metrics.tolist())}]"), dtype=float)
-    if list(metrics) == ["value"]:  # a bare number was told
+    if list(metrics) == ["value"]:  # the objective returned a bare number, which `value` already holds
         metrics = metrics[[]]
     frame = frame[list(EPOCH_COLUMNS)].astype({"trial": int, "epoch": int} | dict.fromkeys(EPOCH_COLUMNS[2:], float))
     return frame.join(metrics.rename(columns=column_names(list(metrics), EPOCH_COLUMNS, "metrics")))
 
 
 def jobs_frame(record: Record) -> pd.DataFrame:
-    """A job that is still out ends at the latest time on record."""
+    """A job that is still running ends at the latest time on record."""
     frame = pd.DataFrame(record.job_rows(), columns=JobRow._fields)
     frame = frame.astype({"trial": int, "worker": int, "started": float, "ended": float, "redone": bool})
     return frame.fillna({"ended": record.history.elapsed})
@@ -83,7 +83,8 @@ def jobs_frame(record: Record) -> pd.DataFrame:
 def progress_frame(record: Record) -> pd.DataFrame:
     """A row for each new best score, and one for the end, with the epochs and seconds spent by then.
 
-    Only the contenders count, and an epoch for no more than its trial's score, so it ends at the leader's.
+    Only `History.contenders` count, and no epoch counts as better than its trial's score. So the curve ends at the
+    leader's score.
     """
     told, history = record.epoch_numbers(), record.history
     scores = np.full(len(history.trials), np.inf)
@@ -103,7 +104,7 @@ def progress_frame(record: Record) -> pd.DataFrame:
 
 
 def _failure_times(record: Record, told_trials: np.ndarray) -> list[float]:
-    """When trials were charged for an epoch that they failed in, and so never told."""
+    """The times of epochs that failed. They were charged to the budget, but have no row."""
     told = np.bincount(told_trials, minlength=len(record.trials))
     failed = {t.number for t in record.trials if t.state is State.FAILED and t.charged > told[t.number]}
     jobs = map(JobRow._make, record.job_rows() if failed else [])
@@ -111,7 +112,7 @@ def _failure_times(record: Record, told_trials: np.ndarray) -> list[float]:
 
 
 def _parameter_column(values: Sequence[Any]) -> pd.Series:
-    """Of one type if the values are; otherwise numbers as they are, and the rest spelt out."""
+    """A typed column if the values share a type. Otherwise numbers stay as they are, and the rest become text."""
     present = [value for value in values if value is not pd.NA]
     kinds = set(map(type, present))
     if kinds == {float}:

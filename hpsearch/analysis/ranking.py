@@ -8,14 +8,14 @@ from hpsearch.history import State, Trial
 from hpsearch.space.domains import Floats
 
 
-def is_whole(trial: Trial) -> bool:
+def is_final(trial: Trial) -> bool:
     """Whether its score is final: more epochs would not have come, whatever the budget."""
     return trial.state in (State.FINISHED, State.DIVERGED)
 
 
 def known_until(trial: Trial, epochs: int) -> int:
     """The last epoch at which its score is known. A final score holds to the end of a full training."""
-    return epochs if is_whole(trial) else trial.reached
+    return epochs if is_final(trial) else trial.reached
 
 
 def win_rates(trials: Sequence[Trial], epochs: int) -> Floats:

@@ -9,13 +9,13 @@ from hpsearch.images.balance import UNBALANCED_FROM
 Scores = Mapping[str, float]
 
 
-class Figure(NamedTuple):
+class ScoreText(NamedTuple):
     name: str
     value: str
     interval: str
 
 
-def leading_figure(scores: Scores) -> Figure:
+def leading_figure(scores: Scores) -> ScoreText:
     scores = _unprefixed(scores)
     return _figure(scores, "balanced_accuracy" if _unbalanced(scores) else "accuracy")
 
@@ -55,6 +55,6 @@ def _unbalanced(scores: Scores) -> bool:
     return scores.get("imbalance", 1) >= UNBALANCED_FROM
 
 
-def _figure(scores: Scores, key: str) -> Figure:
+def _figure(scores: Scores, key: str) -> ScoreText:
     interval = f"95% interval {scores[f'{key}_low']:.1%} to {scores[f'{key}_high']:.1%}"
-    return Figure(key.replace("_", " "), f"{scores[key]:.1%}", interval)
+    return ScoreText(key.replace("_", " "), f"{scores[key]:.1%}", interval)

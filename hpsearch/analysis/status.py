@@ -89,6 +89,7 @@ def result_lines(record: Record) -> list[str]:
 
 
 def reuse_lines(record: Record) -> list[str]:
+    """A warning if the test split has been scored more than once."""
     if record.test_scorings < 2 or not record.outcome:
         return []
     return [
@@ -105,7 +106,7 @@ def edit_lines(record: Record) -> list[str]:
 
 
 def searched_settings(record: Record, config: Config) -> str:
-    """Leaves out what is the same for all trials, unless that is everything."""
+    """The configuration as text, without the fixed parameters, unless all are fixed."""
     parameters = record.history.space.parameters
     varied = {
         name: value

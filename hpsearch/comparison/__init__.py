@@ -1,1 +1,1 @@
-"""Which strategy pays: many searches at equal cost, and a verdict on them."""
+"""Benchmarks strategies against each other: many searches at equal cost, and a verdict on them."""

@@ -26,11 +26,13 @@ from hpsearch.util.text import counted
 
 DEFAULT_STRATEGIES = ("grid", "random", "bayes", "asha", "auto")
 _COPY_SEEDS = 1_000_000  # a strategy that is listed again gets seeds this much higher
-_WORTH_A_PROCESS = 30  # searches
+_SEARCHES_PER_PROCESS = 30  # fewer are not worth starting a process for
 
 
 @dataclass(frozen=True)
 class Entry:
+    """One strategy in a comparison."""
+
     label: str
     strategy: Any  # a name, or a Strategy class
     seeds: range
@@ -42,7 +44,7 @@ class Design:
     """Which searches a comparison is made of. The baseline and the target only change how they are read."""
 
     problem: str  # a checksum of what is searched, and how
-    source: list[str]  # checksums of which any one identifies it: a record may have moved, or grown in its place
+    source: list[str]  # checksums, such as of a path and of content; one match is enough, since data may move or grow
     budget: int
     seeds: dict[str, list[int]]  # by strategy: the first and the last
 
@@ -54,7 +56,7 @@ class Design:
         return cls(checksums[0], checksums[1:], settings.budget or 0, seeds)
 
     def departure_from(self, earlier: "Design") -> str | None:
-        """What the earlier one has that this one lacks. None if this one repeats or extends it."""
+        """What the earlier design has that this one lacks, in words. None if this one repeats or extends it."""
         if self.problem != earlier.problem or set(self.source).isdisjoint(earlier.source):
             return "made from another source or with other settings"
         if self.budget < earlier.budget:
@@ -77,9 +79,9 @@ def compare_by_replay(
     target: float | None = None,
     approve: Callable[[Design], None] = lambda design: None,
 ) -> Comparison:
-    """`source` is a study whose trials ran to their end, or a table; by default, a VGG's. `workers` are simulated.
+    """`source` is a study whose trials ran to their end, or a table of curves; by default, the built-in VGG grid.
 
-    `approve` sees the design before any search is run, and raises to refuse it.
+    `workers` are simulated. `approve` sees the design before any search is run, and raises to refuse it.
     """
     recorded, workers = load_recorded(SAMPLE if source is None else source), whole_number(workers, "workers")
     budget = recorded.budget(None if budget is None else whole_number(budget, "budget"))
@@ -90,7 +92,7 @@ def compare_by_replay(
     curves = hashlib.sha256(recorded.values.tobytes()).hexdigest()
     approve(Design.of(settings, entries, how, str(Path(recorded.name).resolve()), curves))
 
-    processes = min(usable_cores(), math.ceil(len(entries) * seeds / _WORTH_A_PROCESS))
+    processes = min(usable_cores(), math.ceil(len(entries) * seeds / _SEARCHES_PER_PROCESS))
     shares = [(entry, part.tolist()) for entry in entries for part in np.array_split(entry.seeds, processes)]
     tasks = (delayed(_replay)(recorded, budget, workers, entry, part) for entry, part in shares)
     searches: dict[str, list[Run]] = {entry.label: [] for entry in entries}
@@ -115,7 +117,7 @@ def compare_by_replay(
 def _replay(
     recorded: Recorded, budget: int, workers: int, entry: Entry, seeds: list[int]
 ) -> tuple[list[Run], Counter[bool]]:
-    """One run for each seed, and a count of the answers that were exact and that were not."""
+    """One run for each seed, and how many trials did (True) and did not (False) have a recorded curve of their own."""
     settings, exact = recorded.settings, Counter[bool]()
 
     def curves(config: Config) -> tuple[list[float], list[float]]:
@@ -157,7 +159,7 @@ def make_entries(settings: Settings, strategies: Sequence[Any] | None, seeds: in
 
 
 def choose_baseline(entries: list[Entry], baseline: str | None, target: float | None) -> str:
-    """Checked, with the target, before any search is run."""
+    """The baseline's label. It and the target are checked here, so that a mistake shows before any search is run."""
     labels = [entry.label for entry in entries]
     if target is not None and not math.isfinite(target):
         raise InputError(f"target: expected a finite score, not {target}")

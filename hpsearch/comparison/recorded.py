@@ -1,4 +1,4 @@
-"""Recorded learning curves that answer a search in place of training."""
+"""A tabular benchmark: recorded learning curves, which replay looks up in place of training."""
 
 import math
 from pathlib import Path
@@ -23,12 +23,12 @@ from hpsearch.util.text import counted
 
 SAMPLE = Path(__file__).parent / "sample" / "vgg-grid.yaml"
 FEWEST_CURVES = 20
-_MOST_CUT_SHORT = 0.1
-_BLIND = ("random", "grid", "manual")  # strategies whose choices do not depend on results
+_MOST_CUT_SHORT = 0.1  # the share of curves that may have been stopped early
+_NON_ADAPTIVE = ("random", "grid", "manual")  # strategies whose choices do not depend on results
 
 
 class Recorded:
-    """Answers a configuration with its own curve if it has one, and otherwise with the nearest one's."""
+    """Gives a configuration its own curve if it has one, and otherwise its nearest neighbour's."""
 
     def __init__(
         self, name: str, settings: Settings, points: Floats, values: Floats, lengths: np.ndarray, seconds: Floats | None
@@ -49,7 +49,7 @@ class Recorded:
         self._tree = KDTree(embedded)
 
     def budget(self, asked: int | None) -> int:
-        """Past half of a sample, every strategy finds the sample's best, which says nothing about the real space."""
+        """The budget to replay. It is at most half of a sample: beyond that, every strategy finds the sample's best."""
         most = self.distinct if self.complete else self.distinct // 2
         if asked is not None and asked > most:
             raise InputError(
@@ -58,7 +58,7 @@ class Recorded:
         return max(1, min(DEFAULT_BUDGET, self.distinct // 4)) if asked is None else asked
 
     def nearest(self, config: Config) -> tuple[int, bool]:
-        """The row that answers it, and whether that is its own."""
+        """The nearest configuration's row, and whether it is an exact match."""
         distance, row = self._tree.query(self._embedded(self.space.encode(config)[None])[0])
         return int(row), bool(distance < 1e-9)
 
@@ -69,7 +69,7 @@ class Recorded:
         return self.values[row, :length].tolist(), seconds
 
     def _embedded(self, points: Floats) -> Floats:
-        """Named choices are all equally far apart, and so is an inactive parameter from any of its values."""
+        """Coordinates for nearest neighbours: one-hot for unordered choices, else the position and an inactive flag."""
         columns = []
         for parameter, positions in zip(self.space.free, points.T, strict=True):
             if parameter.domain.ordered:
@@ -90,20 +90,20 @@ def load_recorded(source: Source) -> Recorded:
 
 def _from_study(record: Record) -> Recorded:
     name, epochs = str(record.path or "the study"), record.settings.epochs
-    whole = [trial for trial in record.trials if not trial.pending and trial.state is not State.PAUSED]
+    ended = [trial for trial in record.trials if not trial.pending and trial.state is not State.PAUSED]
     notes = _cut_short(name, sum(trial.state is State.PAUSED for trial in record.trials), len(record.trials))
     if record.history.pending:
         notes.append(f"Left out: {counted(len(record.history.pending), 'trial')} that had not ended.")
-    if str(record.settings.strategy) not in _BLIND:
+    if str(record.settings.strategy) not in _NON_ADAPTIVE:
         notes.append(f"The recorded trials gather where {record.settings.strategy} looked, and are sparse elsewhere.")
-    if not any(trial.best_epoch for trial in whole):
+    if not any(trial.best_epoch for trial in ended):
         raise InputError(f"{name} has too few trials to replay: none has ended with a score")
-    values, seconds = np.full((len(whole), epochs), math.nan), np.zeros((len(whole), epochs))
-    for row, trial in enumerate(whole):
+    values, seconds = np.full((len(ended), epochs), math.nan), np.zeros((len(ended), epochs))
+    for row, trial in enumerate(ended):
         values[row, : trial.reached], seconds[row, : trial.reached] = trial.values, trial.seconds
-    # A failed trial fails again in the same epoch, which is left not finite.
-    lengths = np.minimum([trial.reached + (trial.state is State.FAILED) for trial in whole], epochs)
-    points = record.history.points[[trial.number for trial in whole]]
+    # A failed trial is replayed as one that diverges: its curve gets a NaN for the epoch that it failed in.
+    lengths = np.minimum([trial.reached + (trial.state is State.FAILED) for trial in ended], epochs)
+    points = record.history.points[[trial.number for trial in ended]]
     recorded = Recorded(name, record.settings, points, values, lengths, seconds if seconds.any() else None)
     recorded.notes += notes
     return recorded
@@ -127,22 +127,22 @@ def _from_table(file: Path) -> Recorded:
 
     codes, trials = pd.factorize(rows.trial, sort=True)
     at, shape = (codes, rows.epoch.to_numpy(int) - 1), (len(trials), epochs)
-    values, seconds, told = np.full(shape, math.nan), np.zeros(shape), np.zeros(shape, bool)
-    values[at], seconds[at], told[at] = rows[metric["name"]], rows.get("seconds", 0), True
+    values, seconds, present = np.full(shape, math.nan), np.zeros(shape), np.zeros(shape, bool)
+    values[at], seconds[at], present[at] = rows[metric["name"]], rows.get("seconds", 0), True
     values[~np.isfinite(values)] = math.nan
     ends = np.minimum(np.append(np.isnan(values), np.ones((len(trials), 1)), axis=1).argmax(axis=1), epochs - 1)
-    whole = told[np.arange(len(trials)), ends]  # its first gap is a recorded divergence, or it has none
-    lengths = ends + whole
+    ended = present[np.arange(len(trials)), ends]  # it has every epoch, or its first NaN is a recorded divergence
+    lengths = ends + ended
     if "state" in rows:
-        whole[codes[rows.state.eq(State.FINISHED.value).fillna(False).to_numpy(bool)]] = True
-    notes = _cut_short(str(file), int((~whole).sum()), len(trials))
-    if np.isnan(values[whole, 0]).all():
+        ended[codes[rows.state.eq(State.FINISHED.value).fillna(False).to_numpy(bool)]] = True
+    notes = _cut_short(str(file), int((~ended).sum()), len(trials))
+    if np.isnan(values[ended, 0]).all():
         raise InputError(f"{rows_file}: no trial has a finite {metric['name']}")
 
     firsts = rows.drop_duplicates("trial").sort_values("trial")
     points = np.array([_positions(firsts[p.name], p.domain, rows_file) for p in space.free]).reshape(-1, len(trials)).T
-    timed = seconds[whole] if seconds.any() else None
-    recorded = Recorded(str(file), settings, points[whole], values[whole], lengths[whole], timed)
+    timed = seconds[ended] if seconds.any() else None
+    recorded = Recorded(str(file), settings, points[ended], values[ended], lengths[ended], timed)
     recorded.notes += notes
     return recorded
 
@@ -178,6 +178,7 @@ def _positions(column: pd.Series, domain: Any, file: Path) -> Floats:
 
 
 def _cut_short(name: str, short: int, total: int) -> list[str]:
+    """A note on the curves that were stopped early. Raises if they are too many."""
     if short > _MOST_CUT_SHORT * total:
         raise InputError(
             f"{name} cannot be replayed: {short:,} of its {total:,} curves were cut short, and nothing says how they "

@@ -1,4 +1,4 @@
-"""What many searches say about their strategies."""
+"""A comparison's results: each search's progress, and each strategy's speed-up over the baseline."""
 
 import math
 from dataclasses import dataclass, field
@@ -18,7 +18,7 @@ Run = dict[str, Steps]  # by the kind of cost: epochs and seconds
 
 
 def run_of(record: Record) -> Run:
-    """Its clock starts with its first job: start-up is no strategy's doing."""
+    """The search's best loss against each kind of cost. Time counts from its first job, to leave start-up out."""
     progress = progress_frame(record)
     losses = progress.best.to_numpy(float) * record.history.sign
     seconds = progress.seconds.to_numpy(float) - jobs_frame(record).started.min()
@@ -31,7 +31,7 @@ class Comparison:
     settings: Settings  # that all its searches share
     searches: dict[str, list[Run]]  # by strategy, one for each seed
     baseline: str
-    how: str  # they were run, in a few words
+    how: str  # a phrase such as "replayed on 4 simulated workers"
     clock: str | None = "seconds"  # the unit of time; None where it would say no more than epochs do
     given_target: float | None = None
     notes: list[str] = field(default_factory=list)
@@ -94,7 +94,7 @@ class Comparison:
             costs = np.unique(np.ceil(costs)) if cost == "epochs" else costs
             ranked = np.sort([run[cost].at(costs) for run in runs], axis=0)
             last = len(runs) - 1
-            losses = ranked[[last // 4, last // 2, last - last // 4]]  # the same median as the verdict's
+            losses = ranked[[last // 4, last // 2, last - last // 4]]  # the lower median, as in `verdict`
             better, median, worse = self.sign * np.where(np.isfinite(losses), losses, math.nan)
             frames.append(
                 pd.DataFrame({"strategy": strategy, cost: costs, "better": better, "median": median, "worse": worse})
@@ -142,7 +142,7 @@ class Comparison:
         return f"{text}."
 
     def _in_time(self) -> str:
-        """Pauses, slow choosing and costly settings can undo what a strategy saves in epochs."""
+        """Where the verdict in time differs: checkpoints, a slow sampler or costly settings can undo a gain."""
         table = self.verdict
         differing = table[table.time_verdict != table.verdict].itertuples() if self.clock else ()
         words = {"faster": "is faster than", "slower": "is slower than", "cannot tell": "cannot be told from"}
@@ -154,7 +154,7 @@ class Comparison:
 
 
 def times(ratio: float) -> str:
-    """With a second decimal near 1, where it decides the verdict."""
+    """A ratio as text, such as 3.2×. It has a second decimal near 1, where that decides the verdict."""
     if not 0.1 <= ratio < 10:
         return f"{number(ratio, 2) if ratio < 0.1 else f'{ratio:,.0f}'}×" if math.isfinite(ratio) else "–"
     return f"{ratio:.2f}×" if ratio < 1.1 else f"{ratio:.1f}×"

@@ -24,12 +24,12 @@ if TYPE_CHECKING:
 
 
 def load_model(folder: Path) -> "keras.Model":
-    """Runs no code from the folder, so a model with layers of its own loads only where they are registered."""
+    """Runs no code from the folder, so a model with custom layers loads only where they are registered."""
     import keras
 
     path = folder.absolute() / MODEL_FILE
     try:
-        # Keras reads any other content as its older formats.
+        # Keras would try any other content as one of its legacy formats.
         if not zipfile.is_zipfile(path):
             raise ValueError("it is missing, or not a Keras file")
         return keras.saving.load_model(path, compile=False, safe_mode=True)
@@ -96,18 +96,18 @@ def _list_files(paths: Sequence[Path]) -> Listing:
 
 
 def _classify(
-    folder: Path, classifier: Classifier, listing: Listing, mark: Callable[[Decoded], object] | None = None
+    folder: Path, classifier: Classifier, listing: Listing, identify: Callable[[Decoded], object] | None = None
 ) -> tuple[list[Item], list[Any], np.ndarray, np.ndarray]:
-    """The readable items, their marks, their likeliest classes, and those classes' probabilities."""
-    network, items, marks, results = None, [], [], []
+    """The readable items, `identify` of each, their likeliest classes, and those classes' probabilities."""
+    network, items, identities, results = None, [], [], []
     for batch in readable_batches(listing, classifier.image_size):
         network = network or partial(load_model(folder), training=False)  # late, so that bad files are refused fast
         images = np.stack([with_channels(image.pixels, classifier.channels) for _, image in batch])
         results.append(ranked(classifier.probabilities(run(network, images))))
         items += [item for item, _ in batch]
-        marks += [mark(image) for _, image in batch if mark]
+        identities += [identify(image) for _, image in batch if identify]
     top_classes, probabilities = map(np.concatenate, zip(*results, strict=True))
-    return items, marks, top_classes, probabilities
+    return items, identities, top_classes, probabilities
 
 
 def _classify_unseen(folder: Path, classifier: Classifier, source: Path) -> tuple[np.ndarray, np.ndarray, list[str]]:
@@ -123,11 +123,11 @@ def _classify_unseen(folder: Path, classifier: Classifier, source: Path) -> tupl
         raise InputError(f"{source}: no labelled images")
     if not (folder / SEEN_FILE).is_file():
         raise InputError(f"{folder / SEEN_FILE}: is missing, so training images cannot be told from new ones")
-    items, marks, top_classes, _ = _classify(
+    items, identities, top_classes, _ = _classify(
         folder, classifier, listing, lambda image: (pixel_hash(image.pixels), image.signature)
     )
     labels = np.array([numbers[item.label] for item in items])
-    hashes, signatures = zip(*marks, strict=True)
+    hashes, signatures = zip(*identities, strict=True)
     seen = np.isin(np.array(hashes, np.uint64), np.load(folder / SEEN_FILE))
     try:
         data = study_images(folder)

@@ -71,7 +71,7 @@ class KerasObjective(Objective):
 
         configure(resources)
         self.build, self.data = (it.load() if isinstance(it, Reference) else it for it in (self.build, self.data))
-        self._policy = keras.config.dtype_policy()  # which the user's file may have set as it loaded
+        self._policy = keras.config.dtype_policy()  # the user's file may have set it, and `clear_session` resets it
 
     def start(self, setup: Setup) -> Training:
         return self._start(setup)
@@ -81,7 +81,7 @@ class KerasObjective(Objective):
         from hpsearch.models.delivery import deliver_classifier
 
         training = self._start(Setup(config, seed=0, epochs=1))
-        training.take_snapshot_back(snapshot)
+        training.load_snapshot(snapshot)
         if isinstance(self.data, ImageData):
             return deliver_classifier(training.model, self.data, folder)
         folder.mkdir(parents=True, exist_ok=True)
@@ -115,7 +115,7 @@ class KerasObjective(Objective):
 
 
 def _takes(function: Callable[..., Any], count: int) -> bool:
-    """Whether it wants that many positional arguments: it requires them, or has our names for them."""
+    """Whether it takes that many positional arguments. An optional one counts only if named `config` or `data`."""
     parameters = [p for p in inspect.signature(function).parameters.values() if p.kind <= p.POSITIONAL_OR_KEYWORD]
     return sum(p.default is p.empty or p.name in ("config", "data") for p in parameters) >= count
 

@@ -66,7 +66,7 @@ class KerasTraining(Training):
     def snapshot(self) -> bytes:
         return _serialised(self.model.weights, self._epoch)
 
-    def take_snapshot_back(self, snapshot: bytes) -> None:
+    def load_snapshot(self, snapshot: bytes) -> None:
         _restore(self.model.weights, snapshot)
 
     def test_scores(self) -> dict[str, float]:

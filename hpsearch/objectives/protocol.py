@@ -1,4 +1,4 @@
-"""What a runner needs from anything that trains."""
+"""The interface between a worker and anything that trains. An `Objective` starts a `Training` for each trial."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -14,23 +14,23 @@ Result = float | Mapping[str, Any]
 
 @dataclass(frozen=True)
 class Resources:
-    """What one worker may use. Ray has already narrowed CUDA_VISIBLE_DEVICES to its GPUs."""
+    """What one worker may use. On Ray, CUDA_VISIBLE_DEVICES already lists only its GPUs."""
 
     threads: int = 1
     gpus: float = 0
-    own_process: bool = True  # False: it is the caller's, which goes on after the search
+    own_process: bool = True  # False with `workers=0`: trials run in the caller's process, which outlives them
 
 
 @dataclass(frozen=True)
 class Setup:
-    """One training to begin or to take up again."""
+    """What is needed to start a trial's training, or to resume it."""
 
     config: Config
     seed: int
-    epochs: int  # of a full training, wherever this job pauses
+    epochs: int  # of a full training, even if this job pauses sooner
     metric: str | None = None
     goal: str = "maximize"
-    state: bytes | None = None  # from `Training.save`
+    state: bytes | None = None  # the checkpoint to resume from, as `Training.save` returned it
 
 
 class Training(ABC):
@@ -43,7 +43,7 @@ class Training(ABC):
         """Train one epoch and return its metrics, or None if the training had already ended."""
 
     def save(self) -> bytes | None:
-        """All that is needed to go on after the last epoch. None: it cannot be paused."""
+        """A checkpoint: all that is needed to go on after the last epoch. None: it cannot be paused."""
         return None
 
     def snapshot(self) -> bytes | None:
@@ -59,11 +59,11 @@ class Objective(ABC):
 
     makes_models = False  # whether its trainings give snapshots
     pausable = True  # whether its trainings can be saved
-    spec: PythonSpec | PythonOnImagesSpec = PythonSpec()  # what a study stores of one that is passed to `search`
+    spec: PythonSpec | PythonOnImagesSpec = PythonSpec()  # what the study stores about this objective
 
     @property
     def fingerprint(self) -> str | None:
-        """Of its data. A study does not go on if this has changed."""
+        """A hash of its data. A study does not resume if this has changed."""
         return None
 
     @property

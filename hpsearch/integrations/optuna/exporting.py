@@ -22,7 +22,7 @@ _STATES = {State.FINISHED: TrialState.COMPLETE, State.PAUSED: TrialState.PRUNED,
 
 
 def export_optuna(study: Source, storage: str, name: str | None = None) -> str:
-    """Adds it to the storage under a name that must be free, by default the folder's. Returns the name."""
+    """Add the study to the storage under a new name, by default its folder's. Returns the name."""
     analysis = Analysis(study)
     settings, name, trials = analysis.record.settings, name or analysis.name, _trials(analysis)
     with connected(storage, write=True) as opened:
@@ -41,7 +41,7 @@ def export_optuna(study: Source, storage: str, name: str | None = None) -> str:
 
 
 def _add_curves(storage: optuna.storages.RDBStorage, name: str, trials: list[Trial]) -> None:
-    """Straight into Optuna's table: its own methods take two statements for each value, and ten times as long."""
+    """Bulk-insert the intermediate values. Optuna's own methods run two statements for each, ten times slower."""
     table = sqlalchemy.Table("trial_intermediate_values", sqlalchemy.MetaData(), autoload_with=storage.engine)
     study = storage.get_study_id_from_name(name)
     keys = [storage.get_trial_id_from_study_id_trial_number(study, trial.number) for trial in trials]
@@ -76,7 +76,7 @@ def _trials(study: Analysis) -> list[FrozenTrial]:
         if state is TrialState.COMPLETE and trial.value is None:
             state = TrialState.FAIL
         about = {"state": trial.state.value, "best_epoch": trial.best_epoch, "cause": trial.cause}
-        # Optuna's best trial is the best that breaks no constraint, so this makes it our winner.
+        # A trial that outscored the winner in the search gets a broken constraint, so that `best_trial` is the winner.
         overtaken = trial.state is State.FINISHED and study.winner and trial.precedence < study.winner.precedence
         frozen = optuna.trial.create_trial(
             state=state,
@@ -93,7 +93,7 @@ def _trials(study: Analysis) -> list[FrozenTrial]:
 
 
 def _distribution(domain: Domain | None, taken: list[Any]) -> tuple[BaseDistribution, bool]:
-    """One that holds the domain and any hand-picked values outside it, and whether its values must be spelt out."""
+    """A distribution over the domain and any hand-picked values outside it, and whether values go in as text."""
     if isinstance(domain, Range) and all(map(is_number, taken)):
         low, high = min([domain.low, *taken]), max([domain.high, *taken])
         log = domain.log and low > 0

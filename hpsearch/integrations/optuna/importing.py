@@ -36,7 +36,7 @@ def import_optuna(
 ) -> Record:
     """`source` is a study or a storage's URL, which is only read. `name` picks among several studies.
 
-    `force` gives up an earlier import, or another file that has the name of one of the study's.
+    `force` replaces an earlier import, or other files that have the names of the study's database files.
     """
     folder = Path(path).expanduser()
     _check_free(folder, force)
@@ -84,7 +84,7 @@ def import_optuna(
 
 
 def _check_free(folder: Path, force: bool) -> None:
-    """A search's study is never replaced, since its checkpoints and model would pass for the import's."""
+    """Only an import is ever replaced. A search's checkpoints and model would stay, and pass for the import's."""
     held = None
     with suppress(InputError):
         held = Study.open(folder)
@@ -107,7 +107,7 @@ def _only_or_named(names: list[str], name: str | None) -> str:
 
 
 def _parameters(frozen: Sequence[FrozenTrial]) -> dict[str, dict[str, Any]]:
-    """A range may differ from trial to trial; the space takes them all in."""
+    """The union of each parameter's distributions, which may differ from trial to trial."""
     specs: dict[str, dict[str, Any]] = {}
     for trial in frozen:
         for name, distribution in trial.distributions.items():
@@ -126,7 +126,11 @@ def _parameters(frozen: Sequence[FrozenTrial]) -> dict[str, dict[str, Any]]:
 
 
 def _curves_measure_the_value(frozen: Sequence[FrozenTrial], sign: int) -> bool:
-    """Not if they mostly beat a value that is not on them: they are then of single folds, say, or of training data."""
+    """Whether the intermediate values are of the same metric as the final value.
+
+    They are not if, in most trials, the final value is not among them and some beat it. They are then scores of single
+    folds, say, or of the training data.
+    """
     told = [(t.value, t.intermediate_values.values()) for t in frozen if t.state is TrialState.COMPLETE]
     foreign = [
         value not in curve and any(sign * step < sign * value for step in curve)
@@ -137,7 +141,7 @@ def _curves_measure_the_value(frozen: Sequence[FrozenTrial], sign: int) -> bool:
 
 
 def _score(frozen: Sequence[FrozenTrial], sign: int) -> Score:
-    """The last value, unless the objective has plainly returned its best one."""
+    """The score rule: "last", unless the trials plainly returned their best intermediate value."""
     curves = [
         (t.value, [v for _, v in sorted(t.intermediate_values.items())])
         for t in frozen
@@ -148,7 +152,7 @@ def _score(frozen: Sequence[FrozenTrial], sign: int) -> Score:
 
 
 def _trial(number: int, frozen: FrozenTrial, sign: int, score: Score, with_curves: bool) -> Trial:
-    """Its nth report becomes epoch n. A final value that its reports do not score becomes one more."""
+    """The nth intermediate value becomes epoch n. The final value is one more epoch, unless the curve gives it."""
     state = _STATES.get(frozen.state, State.INTERRUPTED)
     values = [value for _, value in sorted(frozen.intermediate_values.items())] if with_curves else []
     if frozen.state is TrialState.COMPLETE and frozen.value is not None:
@@ -168,7 +172,7 @@ def _trial(number: int, frozen: FrozenTrial, sign: int, score: Score, with_curve
 
 
 def _write(store: Store, trials: list[Trial], frozen: Sequence[FrozenTrial], metric: str) -> None:
-    """Optuna knows when each trial began and ended. Epochs divide that evenly, and workers are inferred from it."""
+    """Optuna records only when a trial began and ended. Epochs share that time evenly, and overlaps imply workers."""
     times = [each.datetime_start.timestamp() if each.datetime_start else math.nan for each in frozen]
     zero = min((time for time in times if not math.isnan(time)), default=0)
     rows, busy_until = [], list[float]()
@@ -189,7 +193,7 @@ def _write(store: Store, trials: list[Trial], frozen: Sequence[FrozenTrial], met
 
 
 def _outcome(trials: list[Trial], frozen: Sequence[FrozenTrial]) -> Outcome | None:
-    """As in Optuna, a trial that breaks a constraint does not win. Without such a trial, the leader does."""
+    """The best feasible trial, if some trial breaks a constraint. Otherwise None, which lets the leader win."""
     feasible = [
         trial for trial, theirs in zip(trials, frozen, strict=True) if max([0, *theirs.constraints.values()]) <= 0
     ]
