@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from hpsearch.errors import InputError, SearchError
 from hpsearch.history import History, State, Trial
-from hpsearch.strategies import Continue, Start, Stop, Strategy
+from hpsearch.strategies import Continue, New, Sampler, Scheduler, Start, Stop, Strategy
 from hpsearch.study.record import Best, Record
 from hpsearch.study.study import Job, Study
 
@@ -27,7 +27,10 @@ __all__ = [
     "History",
     "InputError",
     "Job",
+    "New",
     "Record",
+    "Sampler",
+    "Scheduler",
     "SearchError",
     "Start",
     "State",

@@ -39,7 +39,7 @@ class Part:
 
     def __str__(self) -> str:
         name = PurePath(self.name).name if self.file else self.name
-        arguments = (f"{key}={json.dumps(value, sort_keys=True)}" for key, value in sorted(self.arguments.items()))
+        arguments = (f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in sorted(self.arguments.items()))
         return f"{name}({', '.join(arguments)})" if self.arguments else name
 
 
@@ -48,7 +48,7 @@ class StrategySpec(BaseModel):
 
     model_config = ConfigDict(frozen=True)
 
-    whole: Part | None = None
+    strategy: Part | None = None
     sampler: Part | None = None
     scheduler: Part | None = None
 
@@ -59,7 +59,7 @@ class StrategySpec(BaseModel):
     @property
     def manual(self) -> bool:
         """Whether it runs the hand-picked trials and no others."""
-        part = self.whole or self.sampler
+        part = self.strategy or self.sampler
         return part is not None and part.name == "manual"
 
     def with_paths(self, move: Callable[[str], str]) -> Self:
@@ -79,7 +79,8 @@ class StrategySpec(BaseModel):
 
     @model_serializer
     def _write(self) -> str | dict[str, Any]:
-        return self.whole.as_data() if self.whole else {role: part.as_data() for role, part in self.parts.items()}
+        data = {role: part.as_data() for role, part in self.parts.items()}
+        return data.get("strategy", data)
 
     @classmethod
     def __get_pydantic_json_schema__(cls, *_: Any) -> dict[str, Any]:
@@ -102,9 +103,9 @@ def read_parts(given: object, name_of: Callable[[object, str], str]) -> dict[str
         if not given:
             raise SettingError("strategy", "expected a `name`, or a `sampler` and a `scheduler`")
         return {role: _read_part(given[role], role, name_of) for role in ROLES if role in given}
-    whole = _read_part(given, "whole", name_of)
+    whole = _read_part(given, "strategy", name_of)
     if not (pair := _PAIR.fullmatch(whole.name)):
-        return {"whole": whole}
+        return {"strategy": whole}
     if whole.arguments:
         example = "{sampler: tpe, scheduler: {name: asha, factor: 2}}"
         raise SettingError("strategy", f"give each of {whole.name} its own arguments, as in {example}")
@@ -113,8 +114,7 @@ def read_parts(given: object, name_of: Callable[[object, str], str]) -> dict[str
 
 def written_name(given: object, role: str) -> str:
     if not isinstance(given, str) or not given.strip():
-        whose = "a name" if role == "whole" else f"the name of a {role}"
-        raise SettingError("strategy", f"expected {whose}, not {given!r}")
+        raise SettingError("strategy", f"expected a name for the {role}, not {given!r}")
     return given.strip()
 
 

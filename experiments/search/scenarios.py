@@ -11,7 +11,6 @@ from problems import Training
 
 from hpsearch import State
 from hpsearch.execution.replay import replay
-from hpsearch.strategies.auto import Auto
 
 KINDS = {
     "smooth": {},
@@ -72,12 +71,10 @@ def unpausable(seeds):
 
 
 def time(seeds):
-    class Blind(Auto):
-        thrifty = False
-
+    blind = {"name": "auto", "cost_aware": False}
     for epochs, seconds in [(30, 240), (1, 40)]:
         problems = [Training(seed, epochs, **USUAL, costs=20) for seed in seeds]
-        for name, strategy in [("random", "random"), ("auto, blind to cost", Blind), ("auto", "auto")]:
+        for name, strategy in [("random", "random"), ("auto, blind to cost", blind), ("auto", "auto")]:
             print(f"{epochs} epochs, {name}: {regrets(problems, strategy, time=seconds)}")
 
 

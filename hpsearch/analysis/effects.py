@@ -14,7 +14,7 @@ from hpsearch.history import Trial
 from hpsearch.space.domains import Choice, Domain, Floats
 from hpsearch.space.space import Space
 from hpsearch.space.values import Config, dumps
-from hpsearch.strategies import grid
+from hpsearch.strategies.samplers import grid
 
 _MOST_VALUES = 8
 _NEIGHBOURS, _NEAREST = 24, 6

@@ -8,7 +8,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from hpsearch.errors import InputError, unknown
+from hpsearch.errors import InputError, SettingError, unknown
 
 
 @dataclass(frozen=True)
@@ -22,10 +22,10 @@ class Reference:
     def parse(cls, text: str, place: str, base: Path = Path()) -> "Reference":
         file, _, name = text.rpartition(":")
         if not file.endswith(".py") or not name.isidentifier():
-            raise InputError(f"{place}: expected a file and a name, such as train.py:run, not {text!r}")
+            raise SettingError(place, f"expected a file and a name, such as train.py:run, not {text!r}")
         path = (base / Path(file).expanduser()).absolute()
         if not path.is_file():
-            raise InputError(f"{place}: there is no file {path}")
+            raise SettingError(place, f"there is no file {path}")
         return cls(path, name)
 
     def __str__(self) -> str:

@@ -16,7 +16,7 @@ from hpsearch.images.decoding import decode
 from hpsearch.images.splits import Example, complete_splits
 from hpsearch.models.delivery import deliver_classifier
 from hpsearch.models.inference import evaluate
-from hpsearch.strategies.manual import Manual
+from hpsearch.strategies import make_strategy
 from hpsearch.study.objective_specs import PythonOnImagesSpec
 from hpsearch.study.settings import Settings
 
@@ -200,7 +200,7 @@ def test_evaluate_leaves_out_near_copies_of_what_the_model_saw(tmp_path):
         objective=PythonOnImagesSpec(data=str(tmp_path / "old")),
         fingerprint=data.fingerprint,
     )
-    Study.from_settings(settings, Manual(), study).close()
+    Study.from_settings(settings, make_strategy("manual")[1], study).close()
     _, classes, notes = evaluate(study, tmp_path / "new")
     assert classes.images.sum() == 10 and notes[0].startswith("10 images trained or chose this model")
     assert np.load(study / "seen.npy").shape == (20,)  # nothing that shows an image

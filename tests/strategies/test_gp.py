@@ -6,33 +6,33 @@ from scipy import integrate, stats
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import ConstantKernel, DotProduct, Matern, WhiteKernel
 
-from hpsearch.strategies import gp
+from hpsearch.strategies.model import gp
 
 
 @pytest.fixture(params=range(3))
 def case(request):
     rng = np.random.default_rng(request.param)
     x = rng.random((25, 3))
-    sample = gp.Sample(x, x, np.arange(3), np.sin(5 * x[:, 0]) + x[:, 1], 0.1 * rng.random(25))
+    data = gp.Data(x, x, np.arange(3), np.sin(5 * x[:, 0]) + x[:, 1], 0.1 * rng.random(25))
     hyper = rng.normal([-1, -1, -1, 0, -1, -4], 0.5)
     *lengths, signal, trend, noise = np.exp(hyper)
     kernel = ConstantKernel(signal) * Matern(lengths, nu=2.5) + ConstantKernel(trend) * DotProduct(0, "fixed")
-    reference = GaussianProcessRegressor(kernel + WhiteKernel(noise), alpha=sample.doubt, optimizer=None)
-    return sample, hyper, reference.fit(x, sample.y)
+    reference = GaussianProcessRegressor(kernel + WhiteKernel(noise), alpha=data.own_noise, optimizer=None)
+    return data, hyper, reference.fit(x, data.y)
 
 
 def test_likelihood_and_gradient(case):
-    sample, hyper, reference = case
+    data, hyper, reference = case
     expected, slopes = reference.log_marginal_likelihood(reference.kernel_.theta, eval_gradient=True)
-    value, gradient = gp.log_likelihood(sample, hyper)
+    value, gradient = gp.log_likelihood(data, hyper)
     assert value == pytest.approx(expected, rel=1e-6)
     assert gradient == pytest.approx(slopes[[1, 2, 3, 0, 4, 5]], rel=1e-5)
 
 
 def test_posterior(case):
-    sample, hyper, reference = case
-    x = np.vstack([sample.x[:3], np.random.default_rng(9).random((20, 3))])
-    posterior = gp.Posterior(sample, hyper)
+    data, hyper, reference = case
+    x = np.vstack([data.x[:3], np.random.default_rng(9).random((20, 3))])
+    posterior = gp.Posterior(data, hyper)
     mean, variance = posterior.predict(x, x)
     expected_mean, expected_deviation = reference.predict(x, return_std=True)
     assert mean == pytest.approx(expected_mean, abs=1e-6)
@@ -40,17 +40,17 @@ def test_posterior(case):
 
 
 def test_a_shared_length_scale_sums_its_features_gradients(case):
-    sample, hyper, _ = case
+    data, hyper, _ = case
     hyper[2] = hyper[1]
-    apart = gp.log_likelihood(sample, hyper)[1]
-    grouped = gp.Sample(sample.x, sample.basis, np.array([0, 1, 1]), sample.y, sample.doubt)
+    apart = gp.log_likelihood(data, hyper)[1]
+    grouped = gp.Data(data.x, data.basis, np.array([0, 1, 1]), data.y, data.own_noise)
     assert gp.log_likelihood(grouped, np.delete(hyper, 2))[1] == pytest.approx([apart[0], apart[1:3].sum(), *apart[3:]])
 
 
 def test_a_fit_finds_the_feature_that_matters():
     x = np.random.default_rng(0).random((40, 3))
-    sample = gp.Sample(x, x, np.arange(3), np.sin(9 * x[:, 1]), np.zeros(40))
-    lengths = np.exp(gp.fit(sample, np.array([0, 0, 0, 0, -1, -4.0]), np.ones(6))[:3])
+    data = gp.Data(x, x, np.arange(3), np.sin(9 * x[:, 1]), np.zeros(40))
+    lengths = np.exp(gp.fit(data, np.array([0, 0, 0, 0, -1, -4.0]), np.ones(6))[:3])
     assert 3 * lengths[1] < min(lengths[0], lengths[2])
 
 

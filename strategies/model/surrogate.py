@@ -8,7 +8,7 @@ from scipy.special import ndtri
 
 from hpsearch.space.domains import Floats, Range
 from hpsearch.space.space import Space
-from hpsearch.strategies import gp
+from hpsearch.strategies.model import gp
 
 
 @dataclass(frozen=True)
@@ -19,27 +19,27 @@ class Prior:
     noise: float  # its variance
     trend: float = 0.25  # its variance
     mean: float = 0.5  # in standard deviations: the unknown is expected to be worse than the average tried
-    leeway: float = 1.25  # the standard deviation of a length scale's logarithm
+    length_spread: float = 1.25  # the standard deviation of a length scale's logarithm
 
 
 @dataclass(frozen=True)
-class Evidence:
-    """Standardised scores of points, lower being better, each with a variance of its own."""
+class Observations:
+    """Standardised scores of points, lower being better, each with a noise variance of its own."""
 
     points: Floats
     scores: Floats
-    doubt: Floats
+    own_noise: Floats
 
     def __len__(self) -> int:
         return len(self.scores)
 
-    def thinned(self, most: int) -> "Evidence":
+    def thinned(self, most: int) -> "Observations":
         """Best first. Of too many, half are the best, and half are spaced evenly over the other ranks."""
         order = np.argsort(self.scores, kind="stable")
         if len(order) > most:
             half = most // 2
             order = order[np.concatenate([np.arange(half), half + np.arange(half) * (len(order) - half) // half])]
-        return Evidence(self.points[order], self.scores[order], self.doubt[order])
+        return Observations(self.points[order], self.scores[order], self.own_noise[order])
 
 
 def warped(losses: Floats, offset: float) -> Floats:
@@ -78,7 +78,7 @@ class Surrogate:
         self.ranged = np.array([isinstance(domain, Range) for domain in domains], bool)[self._groups]
         lengths = [prior.length * math.sqrt(len(domains))] * len(domains)
         self._centre = np.log([*lengths, 1, prior.trend, prior.noise])
-        self._spread = np.array([prior.leeway] * len(domains) + [1, 1, 2])
+        self._spread = np.array([prior.length_spread] * len(domains) + [1, 1, 2])
         self._mean = prior.mean
 
     def features(self, points: Floats) -> Floats:
@@ -97,16 +97,16 @@ class Surrogate:
         terms = [0.6 * x, square - 1 / 3, (square - 0.6) * x, 0.7 * features[:, self._named]]
         return np.concatenate(terms, axis=1) * (2 / math.sqrt(len(self.sizes)))
 
-    def fit(self, evidence: Evidence) -> Floats:
-        return gp.fit(self._sample(evidence), self._centre, self._spread) if len(evidence) else self._centre
+    def fit(self, observed: Observations) -> Floats:
+        return gp.fit(self._data(observed), self._centre, self._spread) if len(observed) else self._centre
 
-    def posterior(self, evidence: Evidence, hyper: Floats) -> gp.Posterior:
-        return gp.Posterior(self._sample(evidence), hyper)
+    def posterior(self, observed: Observations, hyper: Floats) -> gp.Posterior:
+        return gp.Posterior(self._data(observed), hyper)
 
     def predict(self, posterior: gp.Posterior, features: Floats) -> tuple[Floats, Floats]:
         mean, variance = posterior.predict(features, self.basis(features))
         return mean + self._mean, variance
 
-    def _sample(self, evidence: Evidence) -> gp.Sample:
-        features = self.features(evidence.points)
-        return gp.Sample(features, self.basis(features), self._groups, evidence.scores - self._mean, evidence.doubt)
+    def _data(self, observed: Observations) -> gp.Data:
+        features = self.features(observed.points)
+        return gp.Data(features, self.basis(features), self._groups, observed.scores - self._mean, observed.own_noise)

@@ -11,25 +11,25 @@ from threadpoolctl import ThreadpoolController
 from hpsearch.history import History
 from hpsearch.space.domains import Floats
 from hpsearch.space.values import Config
-from hpsearch.strategies import gp
-from hpsearch.strategies.ledger import Ledger, Standings
-from hpsearch.strategies.sampling import Untried
-from hpsearch.strategies.surrogate import Evidence, Prior, Surrogate
-from hpsearch.strategies.warm import Lessons
+from hpsearch.strategies.model import gp
+from hpsearch.strategies.model.surrogate import Observations, Prior, Surrogate
+from hpsearch.strategies.model.transfer import Transfer
+from hpsearch.strategies.rungs import RungLog, RungTable
+from hpsearch.strategies.untried import Untried
 
-FAVOURITES = 3  # of an earlier study, tried first
+TRANSFERRED = 3  # this many of an earlier study's best configurations are tried first
 _FITTED = 100  # the most trials that hyperparameters are fitted to
 _REMEMBERED = 1000  # the latest trials, from which candidates keep their distance
-_RANDOM, _MUTATED, _POLISHED = 64, 96, 64  # candidates of each kind
+_RANDOM, _MUTATED, _POLISHED = 64, 96, 64  # candidates: anywhere, near the best trials, near the best candidates
 
-Score = Callable[[Floats], Floats]
+Rating = Callable[[Floats], Floats]
 
 _threads = ThreadpoolController()
 
 
 @dataclass(frozen=True)
 class Model:
-    read: Callable[[Standings, Floats], Evidence]  # from standings and the trials' points
+    read: Callable[[RungTable, Floats], Observations]  # from a table and the trials' points
     prior: Prior
     gap: float  # a candidate keeps this share of a random point's usual distance from the trials
     rounds: int  # of local search around the best candidates
@@ -38,25 +38,28 @@ class Model:
     growth: float = 1.1  # it is refitted whenever the results have grown by this factor
 
 
-class Proposer:
-    def __init__(self, history: History, ledger: Ledger, model: Model, earlier: Evidence | None) -> None:
-        self._history, self._ledger, self._model = history, ledger, model
+class Acquisition:
+    def __init__(
+        self, history: History, log: RungLog, model: Model, earlier: Observations | None, cost_aware: bool
+    ) -> None:
+        self._history, self._log, self._model, self._cost_aware = history, log, model, cost_aware
         self._surrogate = Surrogate(history.space, model.prior)
         self.has_ranges = self._surrogate.ranged.any()
         self._fitted, self._hyper = 0, np.empty(0)
-        self._lessons = Lessons(history, self._surrogate, earlier) if earlier and len(earlier) > 1 else None
-        liked = map(history.space.decode, self._lessons.favourites if self._lessons else [])
-        self.favourites = Untried(islice({history.space.key(config): config for config in liked}.values(), FAVOURITES))
+        self._transfer = Transfer(history, self._surrogate, earlier) if earlier and len(earlier) > 1 else None
+        ranked = map(history.space.decode, self._transfer.best_points if self._transfer else [])
+        distinct = {history.space.key(config): config for config in ranked}
+        self.transferred = Untried(islice(distinct.values(), TRANSFERRED))
 
-    def propose(self, standings: Standings, rng: np.random.Generator, least: int, thrifty: bool) -> Config | None:
+    def best(self, rng: np.random.Generator, least: int) -> Config | None:
         """None with fewer than `least` scores, or if every candidate has been tried."""
-        history, surrogate, model = self._history, self._surrogate, self._model
-        evidence = model.read(standings, history.points).thinned(model.trials)
-        if len(evidence) < least:
+        history, surrogate, model, table = self._history, self._surrogate, self._model, self._log.table()
+        observed = model.read(table, history.points).thinned(model.trials)
+        if len(observed) < least:
             return None
         with _threads.limit(limits=1, user_api="blas"):  # on matrices this small, threads only wait for each other
-            gain = self._gain(evidence)
-            price = self._price(standings) if thrifty and history.time_limit else None
+            gain = self._gain(observed)
+            log_cost = self._log_cost(table) if self._cost_aware and history.time_limit else None
             tried = surrogate.features(history.points[-_REMEMBERED:])
             drawn = rng.random((_RANDOM, len(surrogate.sizes)))
             closest = max(self._squared_gap(drawn, tried), 1e-13)
@@ -64,21 +67,23 @@ class Proposer:
             def rate(points: Floats) -> tuple[Floats, Floats]:
                 points = history.space.snap(points)
                 features = surrogate.features(points)
-                scores = gain(features) - (price(features) if price else 0)
+                scores = gain(features) - (log_cost(features) if log_cost else 0)
                 nearest = gp.squared_distances(features, tried).min(axis=1)
+                # Candidates too close to a trial rank below all others, the closest last.
                 return points, np.where(nearest > closest, np.maximum(scores, -1e9), -1e10 * (2 - nearest / closest))
 
-            points, scores = rate(np.vstack([drawn, self._mutate(evidence.points[:3], _MUTATED, rng)]))
+            points, scores = rate(np.vstack([drawn, self._mutate(observed.points[:3], _MUTATED, rng)]))
             for _ in range(model.rounds):
                 near, near_scores = rate(self._mutate(points[np.argsort(-scores)[:3]], _POLISHED, rng))
                 points, scores = np.vstack([points, near]), np.concatenate([scores, near_scores])
         configs = (history.space.decode(points[index]) for index in np.argsort(-scores)[:8])
         return next((config for config in configs if not history.tried(config)), None)
 
-    def small_steps(self, standings: Standings, rng: np.random.Generator) -> tuple[int, int]:
+    def small_steps(self, rng: np.random.Generator) -> tuple[int, int]:
         """How many of the latest 30 trials lie within the gap of an earlier one, and how many of those set a record."""
-        ended = np.flatnonzero(~np.isnan(standings.losses[:, -1]))
-        bests = np.minimum.accumulate(standings.losses[ended, -1])
+        table = self._log.table()
+        ended = np.flatnonzero(~np.isnan(table.losses[:, -1]))
+        bests = np.minimum.accumulate(table.losses[ended, -1])
         features = self._surrogate.features(self._history.points[ended[-_REMEMBERED:]])
         latest = np.arange(len(features))[1:][-30:]
         distances = gp.squared_distances(features[latest], features)
@@ -93,39 +98,41 @@ class Proposer:
         nearest = gp.squared_distances(self._surrogate.features(drawn)[:, ranged], tried[:, ranged]).min(axis=1)
         return self._model.gap**2 * np.sort(nearest)[len(drawn) // 2]
 
-    def _price(self, standings: Standings) -> Score | None:
+    def _log_cost(self, table: RungTable) -> Rating | None:
         """A ridge regression of the logarithm of an epoch's seconds.
 
         It counts half, because the scores of early epochs understate what costly networks gain in the end.
         """
-        if not len(timed := np.flatnonzero(standings.pace > 0)[-_REMEMBERED:]):
+        if not len(timed := np.flatnonzero(table.epoch_seconds > 0)[-_REMEMBERED:]):
             return None
         basis = self._surrogate.basis(self._surrogate.features(self._history.points[timed]))
         basis -= basis.mean(axis=0)
         gram = basis.T @ basis + 0.1 * np.eye(basis.shape[1])
-        weights = np.linalg.solve(gram, basis.T @ np.log(standings.pace[timed]))
+        weights = np.linalg.solve(gram, basis.T @ np.log(table.epoch_seconds[timed]))
         return lambda features: self._surrogate.basis(features) @ weights / 2
 
-    def _gain(self, evidence: Evidence) -> Score:
-        history, surrogate, lessons = self._history, self._surrogate, self._lessons
-        best, hyper = evidence.scores[0], self._hyperparameters()
-        evidence, offset, weight = lessons.explain(evidence) if lessons else (evidence, 0.0, 0.0)
-        posterior = surrogate.posterior(evidence, hyper)
+    def _gain(self, observed: Observations) -> Rating:
+        history, surrogate, transfer = self._history, self._surrogate, self._transfer
+        best, hyper = observed.scores[0], self._hyperparameters()
+        observed, offset, weight = transfer.residuals(observed) if transfer else (observed, 0.0, 0.0)
+        posterior = surrogate.posterior(observed, hyper)
 
         def predict(features: Floats) -> tuple[Floats, Floats]:
             mean, variance = surrogate.predict(posterior, features)
-            return (mean + offset + weight * lessons.expected(features) if lessons else mean), variance
+            return (mean + offset + weight * transfer.expected(features) if transfer else mean), variance
 
         if len(running := history.points[list(history.pending)[-self._model.trials :]]):
-            # Running trials are taken to end as predicted, so that nothing more is to be gained beside them.
+            # Kriging believer: running trials are taken to end as predicted, so that little is gained beside them.
             features = surrogate.features(running)
             best, believed = min(best, predict(features)[0].min()), surrogate.predict(posterior, features)[0]
-            scores, doubt = np.append(evidence.scores, believed), np.append(evidence.doubt, 0 * believed)
-            posterior = surrogate.posterior(Evidence(np.vstack([evidence.points, running]), scores, doubt), hyper)
+            scores, own_noise = np.append(observed.scores, believed), np.append(observed.own_noise, 0 * believed)
+            posterior = surrogate.posterior(
+                Observations(np.vstack([observed.points, running]), scores, own_noise), hyper
+            )
 
         def gain(features: Floats) -> Floats:
             mean, variance = predict(features)
-            # Where noise hides what is still unknown, another trial teaches little.
+            # Augmented expected improvement, × (1 − √(noise ÷ (variance + noise))): a trial teaches little in noise.
             worth = -np.expm1(-np.log1p(variance / posterior.noise) / 2)
             return gp.log_expected_improvement(mean, variance, best) + np.log(worth)
 
@@ -137,10 +144,10 @@ class Proposer:
         while (following := max(due + 1, math.ceil(due * model.growth))) <= len(self._history.results):
             due = following
         if due != self._fitted:
-            evidence = model.read(self._ledger.standings(due), self._history.points).thinned(min(_FITTED, model.trials))
-            if self._lessons and len(evidence):
-                evidence = self._lessons.explain(evidence)[0]
-            self._fitted, self._hyper = due, self._surrogate.fit(evidence)
+            observed = model.read(self._log.table_after(due), self._history.points).thinned(min(_FITTED, model.trials))
+            if self._transfer and len(observed):
+                observed = self._transfer.residuals(observed)[0]
+            self._fitted, self._hyper = due, self._surrogate.fit(observed)
         return self._hyper
 
     def _mutate(self, starts: Floats, count: int, rng: np.random.Generator) -> Floats:

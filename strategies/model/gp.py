@@ -22,21 +22,21 @@ JITTER = 1e-10
 
 
 @dataclass(frozen=True)
-class Sample:
+class Data:
     x: Floats
     basis: Floats
     groups: Ints
     y: Floats
-    doubt: Floats  # each target's own variance, beside the noise that all share
+    own_noise: Floats  # each target's own variance, beside the noise that all share
 
 
 class Posterior:
-    def __init__(self, sample: Sample, hyper: Floats) -> None:
+    def __init__(self, data: Data, hyper: Floats) -> None:
         self._signal, self._trend, self.noise = np.exp(hyper[-3:])
-        self._scale = math.sqrt(5) * np.exp(-hyper[sample.groups])
-        self._x, self._basis = sample.x * self._scale, sample.basis * self._trend
-        self._whiten = _inverse_factor(self._covariance(sample.x, sample.basis), self.noise + sample.doubt)
-        self._weights = self._whiten.T @ (self._whiten @ sample.y)
+        self._scale = math.sqrt(5) * np.exp(-hyper[data.groups])
+        self._x, self._basis = data.x * self._scale, data.basis * self._trend
+        self._whiten = _inverse_factor(self._covariance(data.x, data.basis), self.noise + data.own_noise)
+        self._weights = self._whiten.T @ (self._whiten @ data.y)
 
     def predict(self, x: Floats, basis: Floats) -> tuple[Floats, Floats]:
         """The mean and the variance of the function, without its noise."""
@@ -52,14 +52,14 @@ class Posterior:
         return covariance
 
 
-def log_likelihood(sample: Sample, hyper: Floats) -> tuple[float, Floats]:
+def log_likelihood(data: Data, hyper: Floats) -> tuple[float, Floats]:
     """The log marginal likelihood, and its gradient."""
     signal, trend, noise = np.exp(hyper[-3:])
-    x, y = sample.x * (math.sqrt(5) * np.exp(-hyper[sample.groups])), sample.y
+    x, y = data.x * (math.sqrt(5) * np.exp(-hyper[data.groups])), data.y
     distance = _distances(x, x)
     local, decay = _matern(distance, signal)
-    broad = (trend * sample.basis) @ sample.basis.T
-    whiten = _inverse_factor(local + broad, noise + sample.doubt)
+    broad = (trend * data.basis) @ data.basis.T
+    whiten = _inverse_factor(local + broad, noise + data.own_noise)
     inverse = whiten.T @ whiten
     weights = inverse @ y
     value = np.log(whiten.diagonal()).sum() - y @ weights / 2 - len(y) / 2 * math.log(2 * math.pi)
@@ -68,14 +68,14 @@ def log_likelihood(sample: Sample, hyper: Floats) -> tuple[float, Floats]:
     by_distance = slope * (1 + distance) * decay
     by_feature = (by_distance.sum(axis=1) @ x**2 - np.einsum("ij,ij->j", x, by_distance @ x)) / 3
     by_variance = [np.vdot(slope, local) / 2, np.vdot(slope, broad) / 2, noise * slope.trace() / 2]
-    return float(value), np.concatenate([np.bincount(sample.groups, by_feature, len(hyper) - 3), by_variance])
+    return float(value), np.concatenate([np.bincount(data.groups, by_feature, len(hyper) - 3), by_variance])
 
 
-def fit(sample: Sample, centre: Floats, spread: Floats) -> Floats:
+def fit(data: Data, centre: Floats, spread: Floats) -> Floats:
     """The most probable hyperparameters under independent normal priors."""
 
     def cost(steps: Floats) -> tuple[float, Floats]:
-        value, gradient = log_likelihood(sample, centre + spread * steps)
+        value, gradient = log_likelihood(data, centre + spread * steps)
         return float(steps @ steps) / 2 - value, steps - spread * gradient
 
     bounds = [(-7, 7)] * len(centre)

@@ -4,57 +4,67 @@ import math
 from collections import Counter
 from functools import cache
 from itertools import chain
+from typing import Annotated
 
 import numpy as np
+from pydantic import Field
 
 from hpsearch.errors import InputError
 from hpsearch.history import History
 from hpsearch.space.domains import Choice, Domain, Floats, Range
 from hpsearch.space.space import Space
 from hpsearch.space.values import Config
-from hpsearch.strategies.base import Proposal, Start, Stop, Strategy
-from hpsearch.strategies.sampling import Untried, listed, sobol, until_stale, walk
+from hpsearch.strategies.base import Stop, checked
+from hpsearch.strategies.untried import InOrder, Untried, listed, sobol, until_stale, walk
 
-LEVELS = 5  # of a range that does not say which values it means
+LEVELS = 5
 LARGEST = 100_000  # a larger grid needs a budget
 
 
-class Grid(Strategy):
-    _order: Untried | None = None
+class Grid(InOrder):
+    at_end = Stop("every point of the grid has been tried", exhausted=True)
 
-    def propose(self, history: History, rng: np.random.Generator) -> Proposal:
+    @checked
+    def __init__(self, *, levels: Annotated[int, Field(ge=2, le=LARGEST)] = LEVELS) -> None:
+        """`levels` is the number of values taken from a range that does not say which it means."""
+        self.levels = levels
+
+    def order(self, history: History) -> Untried:
         space = history.space
-        if self._order is None:
-            axes = {parameter.name: axis(parameter.domain) for parameter in space.free}
-            spread = until_stale(space, (_at(space, axes, point) for point in sobol(history)))
-            self._order = Untried(chain(spread, walk(space, lambda domain: listed(axis(domain)))))
-        config = self._order.first(history)
-        return Stop("every point of the grid has been tried", exhausted=True) if config is None else Start(config)
+        axes = {parameter.name: axis(parameter.domain, self.levels) for parameter in space.free}
+        spread = until_stale(space, (_at(space, axes, point) for point in sobol(history)))
+        return Untried(chain(spread, walk(space, lambda domain: listed(axis(domain, self.levels)))))
 
     def natural_budget(self, history: History, first: list[Config]) -> int:
-        points = size(history.space)
+        points = size(history.space, self.levels)
         if points > LARGEST:
             raise InputError(f"parameters: the grid has {points:,} points; above {LARGEST:,}, give a budget or a time")
-        return len(first) + points - _covered(history.space, first)
+        return len(first) + points - self._covered(history.space, first)
 
     def remark(self, history: History) -> str | None:
-        points = size(history.space)
-        left_out = points - _covered(history.space, [trial.config for trial in history.trials])
+        points = size(history.space, self.levels)
+        left_out = points - self._covered(history.space, [trial.config for trial in history.trials])
         return f"{left_out:,} of the grid's {points:,} points were left out" if left_out else None
 
+    def _covered(self, space: Space, configs: list[Config]) -> int:
+        """How many of the grid's points are among these configurations."""
+        axes = {name: axis(parameter.domain, self.levels) for name, parameter in space.parameters.items()}
+        on_grid = (config for config in configs if all(value in axes[name] for name, value in config.items()))
+        return len(set(map(space.key, on_grid)))
 
-def axis(domain: Domain) -> Domain:
+
+def axis(domain: Domain, levels: int = LEVELS) -> Domain:
     """A real range, or a log range of integers, gives evenly spaced values. Any other domain gives all of its own."""
-    if not isinstance(domain, Range) or domain.size <= LEVELS:
+    if not isinstance(domain, Range) or domain.size <= levels:
         return domain
     if domain.step is not None and not (domain.log and domain.integer and domain.step == 1):
         return domain
-    inner = (np.geomspace if domain.log else np.linspace)(domain.low, domain.high, LEVELS)[1:-1]
+    inner = (np.geomspace if domain.log else np.linspace)(domain.low, domain.high, levels)[1:-1]
     rounded = [min(max(float(f"{value:.12g}"), domain.low), domain.high) for value in inner]
     return Choice(list({domain.canonical(value) for value in [domain.low, *rounded, domain.high]}))
 
 
-def size(space: Space) -> int:
+def size(space: Space, levels: int = LEVELS) -> int:
     """Counts without listing: a parent's values matter only by the parameters that they switch off."""
 
     @cache
@@ -62,7 +72,7 @@ def size(space: Space) -> int:
         if depth == len(space.parents_first):
             return 1
         parameter = space.parents_first[depth]
-        name, values = parameter.name, axis(parameter.domain)
+        name, values = parameter.name, axis(parameter.domain, levels)
         rules = [(child.name, rule) for child in space.parents_first for rule in child.when if rule.parent == name]
         if not rules:
             return (1 if name in off else int(values.size)) * count(depth + 1, off - {name})
@@ -76,10 +86,3 @@ def size(space: Space) -> int:
 def _at(space: Space, axes: dict[str, Domain], point: Floats) -> Config:
     pairs = zip(axes.items(), point, strict=True)
     return space.complete({name: values.nth(int(position * values.size)) for (name, values), position in pairs})
-
-
-def _covered(space: Space, configs: list[Config]) -> int:
-    """How many of the grid's points are among these configurations."""
-    axes = {name: axis(parameter.domain) for name, parameter in space.parameters.items()}
-    on_grid = (config for config in configs if all(value in axes[name] for name, value in config.items()))
-    return len(set(map(space.key, on_grid)))

@@ -1,6 +1,7 @@
 """Untried configurations: drawn at random, spread evenly, or found by walking through a nearly used-up space."""
 
 import math
+from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from typing import Any
@@ -11,7 +12,8 @@ from hpsearch.history import History
 from hpsearch.space.domains import Domain, Floats
 from hpsearch.space.space import Space
 from hpsearch.space.values import Config
-from hpsearch.strategies.base import Stop
+from hpsearch.strategies.base import Sampler, Stop
+from hpsearch.strategies.rungs import RungLog
 
 USED_UP = Stop("every configuration has been tried", exhausted=True)
 
@@ -29,6 +31,27 @@ class Untried:
         while self._next is not None and history.tried(self._next):
             self._next = next(self._configs, None)
         return self._next
+
+
+class InOrder(Sampler):
+    """A sampler that takes the first untried configuration of a fixed sequence."""
+
+    at_end = USED_UP
+
+    @abstractmethod
+    def order(self, history: History) -> Untried:
+        """The sequence, which may depend on the space and the seed."""
+
+    def prepare(self, history: History, log: RungLog) -> None:
+        super().prepare(history, log)
+        self._untried = self.order(history)
+
+    def sample(self, history: History, rng: np.random.Generator) -> Config | Stop:
+        config = self._untried.first(history)
+        return self.at_end if config is None else config
+
+    def exhausted(self, history: History) -> Stop | None:
+        return self.at_end if self._untried.first(history) is None else None
 
 
 def covering(history: History, points: Iterable[Floats]) -> Untried:
@@ -53,6 +76,7 @@ def sobol(history: History) -> Iterator[Floats]:
 
 
 def until_stale(space: Space, configs: Iterable[Config]) -> Iterator[Config]:
+    """Without repeats, and ending once little but repeats comes."""
     seen: set[str] = set()
     repeats = 0
     for config in configs:

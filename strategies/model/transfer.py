@@ -1,4 +1,4 @@
-"""What an earlier study says about the present space."""
+"""Transfer learning for a warm start: what an earlier study says about the present space."""
 
 from dataclasses import replace
 
@@ -6,15 +6,15 @@ import numpy as np
 
 from hpsearch.history import History
 from hpsearch.space.domains import Floats
-from hpsearch.strategies.surrogate import Evidence, Surrogate
+from hpsearch.strategies.model.surrogate import Observations, Surrogate
 
 _MOST = 150  # earlier trials in the model
 
 
-class Lessons:
+class Transfer:
     """A model of the earlier study's scores. The present study's model then learns only how it differs."""
 
-    def __init__(self, history: History, surrogate: Surrogate, earlier: Evidence) -> None:
+    def __init__(self, history: History, surrogate: Surrogate, earlier: Observations) -> None:
         assert history.earlier
         space, old, self._surrogate = history.space, history.earlier.space, surrogate
         earlier = earlier.thinned(_MOST)
@@ -23,18 +23,18 @@ class Lessons:
         # A value that has no place in this space, or lies far outside it, makes its trial less telling.
         given = np.array([[parameter.name in config for parameter in space.free] for config in configs])
         strange = (given & ~(np.abs(points - 0.5) <= 1)).sum(axis=1)
-        earlier = Evidence(np.clip(points, -0.5, 1.5), earlier.scores, earlier.doubt + 0.5 * strange)
+        earlier = Observations(np.clip(points, -0.5, 1.5), earlier.scores, earlier.own_noise + 0.5 * strange)
         self._posterior = surrogate.posterior(earlier, surrogate.fit(earlier))
 
         inside = space.snap(np.where(np.isnan(points), space.encode(space.complete({})), points))
-        self.favourites = inside[np.argsort(self.expected(surrogate.features(inside)), kind="stable")]
+        self.best_points = inside[np.argsort(self.expected(surrogate.features(inside)), kind="stable")]
 
     def expected(self, features: Floats) -> Floats:
         return self._surrogate.predict(self._posterior, features)[0]
 
-    def explain(self, evidence: Evidence) -> tuple[Evidence, float, float]:
-        """What is left of the scores after offset + weight × expected. The weight falls to 0 if the lessons mislead."""
-        expected = self.expected(self._surrogate.features(evidence.points))
+    def residuals(self, observed: Observations) -> tuple[Observations, float, float]:
+        """Scores − (offset + weight × expected), the offset and the weight: a ridge fit that starts at weight 1."""
+        expected = self.expected(self._surrogate.features(observed.points))
         centred = expected - expected.mean()
-        weight = float(np.clip((centred @ evidence.scores + 1) / (centred @ centred + 1), 0, 1))
-        return replace(evidence, scores=evidence.scores - weight * centred), -weight * expected.mean(), weight
+        weight = float(np.clip((centred @ observed.scores + 1) / (centred @ centred + 1), 0, 1))
+        return replace(observed, scores=observed.scores - weight * centred), -weight * expected.mean(), weight

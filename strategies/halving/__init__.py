@@ -1,0 +1,1 @@
+"""Schedulers that pause trials at rungs and promote the best."""

@@ -1,0 +1,1 @@
+"""Samplers, which choose the configuration of a new trial."""
