@@ -2,7 +2,7 @@
 
     python tests/soak.py [--rounds 50] [--strategies auto,asha,...] [--without-ray]
 
-`--without-ray` has the driver do its worker's part too, which makes a round several times cheaper.
+`--without-ray` runs it with `--workers 0`, which makes a round several times cheaper.
 """
 
 import argparse
@@ -27,7 +27,6 @@ STUDY = f"""
 objective: {Path(__file__).resolve()}:train
 metric: {{name: loss, goal: minimize}}
 epochs: {EPOCHS}
-workers: 1
 parameters:
   rate: {{min: 0.01, max: 1.0, log: true}}
   width: {{min: 1, max: 99}}
@@ -42,26 +41,6 @@ def train(config, seed, checkpoint):
         loss += config["rate"] * (1 / config["width"] - loss) + noise.gauss(0, 0.01)
         checkpoint.state = loss, noise
         yield {"loss": loss}
-
-
-def drive_without_ray():
-    from hpsearch.cli.main import main
-    from hpsearch.execution import messages, pool, run, worker
-    from hpsearch.execution import workload as shipping
-    from hpsearch.objectives.protocol import Resources
-
-    def run_here(studies, workload, options, *_, **__):
-        seats, hand = (
-            pool.Pool(run._assignments(studies, workload, options, None, None, False), None, None),
-            worker.Worker(),
-        )
-        order = messages.Prepare(shipping.pack_locally(workload), Resources(), {})
-        seats.join(0, "here")
-        while seats.current:
-            order = seats.exchange(0, hand.carry_out(order), 0)
-
-    run.run_studies = run_here
-    main()
 
 
 def spent(folder):
@@ -104,7 +83,7 @@ def soak(strategy, rounds, folder, seed=0, with_ray=True):
 
     def go_on(study=broken, **variables):
         arguments = ["resume", study] if (study / "study.db").exists() else ["run", file, "--out", study]
-        command = [sys.executable, *(["-m", "hpsearch"] if with_ray else [__file__]), *arguments]
+        command = [sys.executable, "-m", "hpsearch", *arguments, "--workers", "1" if with_ray else "0"]
         return subprocess.Popen(command, stdout=subprocess.DEVNULL, env=os.environ | variables)
 
     for _ in range(rounds):
@@ -134,9 +113,7 @@ def soak(strategy, rounds, folder, seed=0, with_ray=True):
     return kills
 
 
-if __name__ == "__main__" and sys.argv[1:2] in (["run"], ["resume"]):
-    drive_without_ray()
-elif __name__ == "__main__":
+if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=50)
     parser.add_argument("--strategies", default=",".join(NAMES))

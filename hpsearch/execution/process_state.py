@@ -1,44 +1,63 @@
-"""The settings of a process that one trial could leave behind for the next, since workers are reused."""
+"""The settings of a process that a trial could leave behind, for the next trial or for the caller."""
 
 import importlib
 import logging
 import multiprocessing
 import os
+import random
 import signal
 import sys
 import threading
 import warnings
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from hpsearch.util.streams import STDERR, STDOUT, restoring
+
 Settings = dict[tuple[str, Any], Any]  # by kind and name; one that is not set is absent or None
+
+_LISTS = ("path", "argv")  # of `sys`
 
 
 class ProcessState:
-    """Remembers them as they are now.
-
-    What a module sets while it is imported is remembered too: it is imported once, so later trials would lack that.
-    """
+    """The settings as they are now, to be restored later."""
 
     def __init__(self) -> None:
         self._kept = _read()
+        self._lists = {name: getattr(sys, name) for name in _LISTS}  # other code may hold these very objects
+        self.had_alarm = signal.getitimer(signal.ITIMER_REAL)[0] > 0
         self._importing = False
+
+    def restore(self) -> Settings:
+        """Returns the settings that differed, as they were found."""
+        if not self.had_alarm:
+            signal.alarm(0)
+        found = _read()
+        for name, original in self._lists.items():
+            original[:] = getattr(sys, name)
+            setattr(sys, name, original)
+        _write_all(_changes(found, self._kept))
+        return _changes(self._kept, found)
+
+    @contextmanager
+    def keeping_imports(self) -> Iterator[None]:
+        """What a module sets as this thread imports it in the block is not undone, since it is imported only once."""
         # Every kind of import goes through this function, and Python has no public hook for an import's end.
         machinery: Any = importlib._bootstrap
-        machinery._find_and_load = partial(self._load, machinery._find_and_load)
+        load = machinery._find_and_load
+        machinery._find_and_load = partial(self._load, threading.get_ident(), load)
+        try:
+            yield
+        finally:
+            machinery._find_and_load = load
 
-    def restore(self) -> None:
-        signal.alarm(0)
-        for (kind, name), value in _changes(_read(), self._kept).items():
-            _write(kind, name, value)
-
-    def _load(self, load: Callable[..., Any], name: str, *arguments: Any) -> Any:
-        if self._importing or name in sys.modules or threading.current_thread() is not threading.main_thread():
+    def _load(self, thread: int, load: Callable[..., Any], name: str, *arguments: Any) -> Any:
+        if self._importing or name in sys.modules or threading.get_ident() != thread:
             return load(name, *arguments)
         before, self._importing = _read(), True
         try:
@@ -46,9 +65,48 @@ class ProcessState:
         finally:
             self._importing = False
             for key, value in _changes(before, _read()).items():
-                if isinstance(value, list):  # leave out what the trial had added before the import
-                    value = [item for item in value if item not in before[key] or item in self._kept[key]]
-                self._kept[key] = value
+                self._kept[key] = _edited(self._kept[key], before[key], value) if isinstance(value, list) else value
+
+
+class TrialState:
+    """What trials have made of a process that they share with the caller, with their place in the global generators."""
+
+    def __init__(self) -> None:
+        self._settings: Settings = {}  # those that differ from the caller's
+        self._generators = _generators()
+        self._alarm = (0.0, 0.0)  # seconds left, and the interval
+
+    @contextmanager
+    def applied(self) -> Iterator[None]:
+        """The process is the trial's in the block, and afterwards the caller's again."""
+        caller, callers_generators = ProcessState(), _generators()
+        try:
+            with restoring(STDOUT, STDERR), caller.keeping_imports():
+                _write_all(self._settings)
+                _set_generators(*self._generators)
+                if not caller.had_alarm:
+                    signal.setitimer(signal.ITIMER_REAL, *self._alarm)
+                yield
+        finally:
+            self._alarm = (0.0, 0.0) if caller.had_alarm else signal.getitimer(signal.ITIMER_REAL)
+            self._generators = _generators()
+            _set_generators(*callers_generators)
+            self._settings = caller.restore()
+
+
+def _generators() -> tuple[Any, Any]:
+    return random.getstate(), np.random.get_state(legacy=False)
+
+
+def _set_generators(pythons: Any, numpys: Any) -> None:
+    random.setstate(pythons)
+    np.random.set_state(numpys)
+
+
+def _edited(kept: list[Any], before: list[Any], after: list[Any]) -> list[Any]:
+    """`kept`, with what an import added and removed, but without what the trial had changed before it."""
+    edited = [item for item in after if item not in before or item in kept]
+    return edited + [item for item in kept if item not in before and item not in after]
 
 
 def _changes(old: Settings, new: Settings) -> Settings:
@@ -68,13 +126,19 @@ def _read() -> Settings:
     with suppress(FileNotFoundError):  # the trial has removed it
         settings["folder", None] = Path.cwd()
     settings |= {("variable", name): value for name, value in os.environ.items()}
-    settings |= {("signal", number): signal.getsignal(number) for number in signal.Signals}
-    settings |= {("list", name): list(getattr(sys, name)) for name in ("path", "argv")}
+    if threading.current_thread() is threading.main_thread():  # no other can set them
+        settings |= {("signal", number): signal.getsignal(number) for number in signal.Signals}
+    settings |= {("list", name): list(getattr(sys, name)) for name in _LISTS}
     settings |= {("stream", name): getattr(sys, name) for name in ("stdin", "stdout", "stderr")}
     for logger in logging.root, *logging.root.manager.loggerDict.values():
         if isinstance(logger, logging.Logger) and (logger.handlers or logger.level):
             settings["logger", logger] = list(logger.handlers), logger.level
     return settings
+
+
+def _write_all(settings: Settings) -> None:
+    for (kind, name), value in settings.items():
+        _write(kind, name, value)
 
 
 def _write(kind: str, name: Any, value: Any) -> None:
@@ -92,16 +156,17 @@ def _write(kind: str, name: Any, value: Any) -> None:
             logging.disable(value)
         case "numpy errors":
             np.seterr(**value)
-        case "folder":
-            os.chdir(value)
+        case "folder" if value is not None:
+            with suppress(FileNotFoundError):  # it has been removed since
+                os.chdir(value)
         case "variable" if value is None:
-            del os.environ[name]
+            os.environ.pop(name, None)
         case "variable":
             os.environ[name] = value
         case "signal":
             signal.signal(name, value or signal.SIG_DFL)  # None: compiled code had set it
         case "list":
-            setattr(sys, name, list(value))
+            getattr(sys, name)[:] = value
         case "stream":
             setattr(sys, name, value)
         case "logger":

@@ -1,4 +1,4 @@
-"""Runs studies to their end on one set of warm workers."""
+"""Runs studies to their end on one set of workers, on Ray or in this process."""
 
 import tempfile
 import time
@@ -7,9 +7,9 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 from hpsearch.errors import SearchError
+from hpsearch.execution.in_process import run_in_process
 from hpsearch.execution.pipeline import pipeline
 from hpsearch.execution.pool import Assignment, Pool, Watcher
-from hpsearch.execution.ray.runner import run_on_ray
 from hpsearch.execution.stages import ResultCallback
 from hpsearch.execution.workload import Workload
 from hpsearch.study.settings import RunOptions
@@ -37,7 +37,12 @@ def run_studies(
             pool = Pool(work, options.epoch_timeout, watch)
             if pool.current is None:
                 return
-            run_on_ray(pool, workload, options, began)
+            if options.workers == 0:
+                run_in_process(pool, workload, options, began)
+            else:
+                from hpsearch.execution.ray.runner import run_on_ray
+
+                run_on_ray(pool, workload, options, began)
     except BrokenPipeError:
         raise
     except OSError as error:

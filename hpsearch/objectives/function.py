@@ -1,7 +1,10 @@
 """A user's function as the objective: it returns one result, or yields one for each epoch."""
 
 import inspect
+import io
 import random
+import sys
+import weakref
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -18,6 +21,8 @@ from hpsearch.util.usercode import Reference
 
 _EXTRAS = ("seed", "checkpoint")
 _STATE_EPOCHS = "epochs: the objective yields, so say how many epochs a full training has"
+
+_pickled_by_value: weakref.WeakSet[type] = weakref.WeakSet()  # classes of a script, a notebook or a function
 
 
 @dataclass
@@ -59,7 +64,7 @@ class FunctionObjective(Objective):
         np.random.seed(setup.seed)
         checkpoint = Checkpoint()
         if setup.state:
-            checkpoint, python_draws, numpy_draws = cloudpickle.loads(setup.state)
+            checkpoint, python_draws, numpy_draws = _unpickled(setup.state)
             random.setstate(python_draws)
             np.random.set_state(numpy_draws)
         return _FunctionTraining(self._results(setup, checkpoint), checkpoint, setup.epochs)
@@ -96,9 +101,33 @@ class _FunctionTraining(Training):
     def save(self) -> bytes | None:
         if self._checkpoint.state is None:
             return None
-        return cloudpickle.dumps(
-            (Checkpoint(self._checkpoint.state, self._epoch), random.getstate(), np.random.get_state())
-        )
+        file = io.BytesIO()
+        _Pickler(file).dump((Checkpoint(self._checkpoint.state, self._epoch), random.getstate(), np.random.get_state()))
+        return file.getvalue()
 
     def close(self) -> None:
         self._results.close()
+
+
+class _Pickler(cloudpickle.Pickler):
+    def reducer_override(self, item: Any) -> Any:
+        reduced = super().reducer_override(item)
+        if isinstance(item, type) and reduced is not NotImplemented:
+            _pickled_by_value.add(item)
+        return reduced
+
+
+def _unpickled(state: bytes) -> Any:
+    """Keeps the methods of the classes that this process defined.
+
+    cloudpickle would replace them by those in the checkpoint, which see only copies of their global variables.
+    """
+    script = [item for item in vars(sys.modules["__main__"]).values() if issubclass(type(item), type)]
+    classes = [*_pickled_by_value, *(item for item in script if item.__module__ == "__main__")]
+    members = [(owner, name, member) for owner in classes for name, member in vars(owner).items()]
+    try:
+        return cloudpickle.loads(state)
+    finally:
+        for owner, name, member in members:
+            if vars(owner).get(name) is not member:
+                setattr(owner, name, member)

@@ -12,12 +12,22 @@ STDOUT, STDERR = 1, 2
 @contextmanager
 def redirected(target: str | Path, *descriptors: int) -> Iterator[None]:
     """Whatever is written to these descriptors in the block is added to the target file instead."""
-    flush_output()
-    originals = {descriptor: os.dup(descriptor) for descriptor in descriptors}
-    try:
+    with restoring(*descriptors):
+        flush_output()
         with Path(target).open("ab") as file:
             for descriptor in descriptors:
                 os.dup2(file.fileno(), descriptor)
+        yield
+
+
+@contextmanager
+def restoring(*descriptors: int) -> Iterator[None]:
+    """After the block, these descriptors lead where they did before it. One that is closed is left out."""
+    originals = {}
+    for descriptor in descriptors:
+        with suppress(OSError):
+            originals[descriptor] = os.dup(descriptor)
+    try:
         yield
     finally:
         flush_output()
