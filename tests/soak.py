@@ -1,8 +1,8 @@
 """Kills a search's driver at random moments, resumes it, and checks that it ends as an unbroken one does.
 
-    python tests/soak.py [--rounds 50] [--strategies auto,asha,...] [--without-ray]
+    python tests/soak.py [--rounds 50] [--strategies auto,asha,...] [--workers 0]
 
-`--without-ray` runs it with `--workers 0`, which makes a round several times cheaper.
+`--workers 0` trains in the driver's process, without Ray, which makes a round several times cheaper.
 """
 
 import argparse
@@ -74,7 +74,7 @@ def leaving_no_process(patience=10):
         prctl(PR_SET_CHILD_SUBREAPER, 0, 0, 0, 0)
 
 
-def soak(strategy, rounds, folder, seed=0, with_ray=True):
+def soak(strategy, rounds, folder, seed=0, workers=1):
     """Returns how many kills landed. One in five comes during start-up, and the rest among the epochs."""
     chance, budget, file = random.Random(seed), max(8, 2 * rounds), folder / "study.yaml"
     picked = [{"rate": chance.uniform(0.01, 1), "width": 5} for _ in range(budget if strategy == "manual" else 0)]
@@ -83,7 +83,7 @@ def soak(strategy, rounds, folder, seed=0, with_ray=True):
 
     def go_on(study=broken, **variables):
         arguments = ["resume", study] if (study / "study.db").exists() else ["run", file, "--out", study]
-        command = [sys.executable, "-m", "hpsearch", *arguments, "--workers", "1" if with_ray else "0"]
+        command = [sys.executable, "-m", "hpsearch", *arguments, "--workers", str(workers)]
         return subprocess.Popen(command, stdout=subprocess.DEVNULL, env=os.environ | variables)
 
     for _ in range(rounds):
@@ -91,7 +91,7 @@ def soak(strategy, rounds, folder, seed=0, with_ray=True):
         with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as scratch, leaving_no_process():
             driver = go_on(SOAK_PAUSE="0.01", RAY_TMPDIR=scratch, TMPDIR=scratch)
             if chance.random() < 0.2:
-                time.sleep(chance.uniform(0, 4 if with_ray else 0.5))
+                time.sleep(chance.uniform(0, 4 if workers else 0.5))
             else:
                 goal = before + chance.randint(1, budget * EPOCHS // rounds // 2)
                 while driver.poll() is None and spent(broken) < goal:
@@ -118,9 +118,9 @@ if __name__ == "__main__":
     parser.add_argument("--rounds", type=int, default=50)
     parser.add_argument("--strategies", default=",".join(NAMES))
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--without-ray", action="store_true")
+    parser.add_argument("--workers", type=int, choices=[0, 1], default=1)
     options = parser.parse_args()
     for number, name in enumerate(options.strategies.split(",")):
         with tempfile.TemporaryDirectory() as place:
-            landed = soak(name, options.rounds, Path(place), options.seed + number, not options.without_ray)
+            landed = soak(name, options.rounds, Path(place), options.seed + number, options.workers)
         print(f"{name}: {landed} kills; the result equals an unbroken run's", flush=True)

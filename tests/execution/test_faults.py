@@ -33,9 +33,9 @@ def no_process_left():
         yield
 
 
-@pytest.mark.parametrize(("strategy", "with_ray"), [("auto", True), *((name, False) for name in NAMES)])
-def test_a_killed_driver_resumes_to_the_result_of_an_unbroken_run(tmp_path, strategy, with_ray):
-    assert soak["soak"](strategy, 2, tmp_path, with_ray=with_ray) == 2
+@pytest.mark.parametrize(("strategy", "workers"), [("auto", 1), *((name, 0) for name in NAMES)])
+def test_a_killed_driver_resumes_to_the_result_of_an_unbroken_run(tmp_path, strategy, workers):
+    assert soak["soak"](strategy, 2, tmp_path, workers=workers) == 2
 
 
 def test_the_check_for_processes_sees_an_orphan_with_its_own_session_and_environment():
