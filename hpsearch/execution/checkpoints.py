@@ -1,7 +1,7 @@
 """Paused trials' states and the models that may yet win, kept as files by the driver.
 
-A file is written before the epoch that it belongs to is told, and what it replaces is removed after. So whenever
-the driver is killed, the files that the record points to are there.
+A file is written before the epoch that it belongs to is recorded, and what it replaces is removed after. So
+whenever the driver is killed, the files that the record points to are there.
 """
 
 import math
@@ -21,7 +21,7 @@ class CheckpointStore:
             trial, _, epoch = file.stem.partition("-")
             if file.suffix[1:] in self._sizes and trial.isdigit() and epoch.isdigit():
                 self._sizes[file.suffix[1:]][int(trial), int(epoch)] = file.stat().st_size
-            elif file.name.startswith("."):  # a draft that a killed driver left
+            elif file.name.startswith("."):  # a temporary file that a killed driver left
                 file.unlink()
         for each in study.trials:
             if each.saved and (each.number, each.saved) not in self._sizes["state"]:
@@ -39,17 +39,17 @@ class CheckpointStore:
         return self._read("state", trial.number, trial.saved)
 
     def model(self, trial: Trial) -> bytes | None:
-        """Of the epoch that gave its score."""
+        """The model of the epoch that gave its score."""
         return self._read("model", trial.number, trial.scored_epoch or 0)
 
-    def model_worth(self, trial: Trial, epoch: int) -> float | None:
+    def snapshot_threshold(self, trial: Trial, epoch: int) -> float | None:
         """The loss up to which this epoch gives a model to keep; None if it gives none."""
         if epoch <= trial.reached:  # a repeat, which may make up for an evicted model
             is_gone = epoch == trial.scored_epoch and (trial.number, epoch) not in self._sizes["model"]
             return math.inf if is_gone and self._may_win(trial) else None
         return min(self._to_beat(), trial.loss if trial.score == "best" else math.inf)
 
-    def tidy(self, trial: Trial, *epochs: int) -> None:
+    def remove_stale(self, trial: Trial, *epochs: int) -> None:
         """Remove what the record no longer points to, given the epochs at which this trial may have a state."""
         for epoch in epochs:
             if epoch != trial.saved:
@@ -68,7 +68,7 @@ class CheckpointStore:
         return history.leader.loss if history.leader and history.any_finished and not self._every_model else math.inf
 
     def _may_win(self, trial: Trial) -> bool:
-        """An unfinished trial is no bar to the others, since it may yet break down."""
+        """Only a finished trial rules others out, since an unfinished one may still fail or diverge."""
         if trial.state is State.FINISHED and not self._every_model:
             return trial is self._study.history.leader
         return trial.loss <= self._to_beat()
@@ -83,8 +83,8 @@ class CheckpointStore:
         excess = sum(sizes.values()) - cap
         if excess <= 0:
             return
-        resting = [key for key in sizes if not trials[key[1]].pending]
-        for kind, number, epoch in sorted(resting, key=lambda key: (-trials[key[1]].loss, key[1:], key[0] == "model")):
+        idle = [key for key in sizes if not trials[key[1]].pending]
+        for kind, number, epoch in sorted(idle, key=lambda key: (-trials[key[1]].loss, key[1:], key[0] == "model")):
             excess -= sizes[kind, number, epoch]
             self._study.forget(number)  # without its model too, it must train again
             self._remove(kind, number, epoch)

@@ -18,9 +18,9 @@ class Prepare:
 class Train:
     """Train one epoch."""
 
-    setup: Setup | None  # None: of the training that the worker holds
+    setup: Setup | None  # None: continue the training that the worker holds
     save: bool
-    snapshot_up_to: float | None  # a loss that makes this epoch's model worth keeping
+    snapshot_up_to: float | None  # send this epoch's model if its loss is at most this
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,6 @@ class Report:
     files: dict[str, bytes] = field(default_factory=dict)
     error: str | None = None  # one line, then the traceback
     bad_input: bool = False  # the error is an InputError's message
-    bad_result: bool = False  # and a ResultError's
+    bad_result: bool = False  # that InputError is a ResultError
     output: bytes = b""  # what was printed
     timings: dict[str, float] = field(default_factory=dict)

@@ -87,7 +87,7 @@ def _retrain(
 ) -> Generator[Stage, None, Models]:
     """Puts the winner into `outcome`, and returns the models of its trainings.
 
-    While every finalist breaks down, the next best get their turn, until that has cost as much as the search.
+    While every finalist fails or diverges, the next best get their turn, until that has cost as much as the search.
     """
     history, waiting = study.history, candidates(study.history)
     while waiting and outcome["finalist_epochs"] < history.spent:

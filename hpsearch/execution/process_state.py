@@ -4,7 +4,6 @@ import importlib
 import logging
 import multiprocessing
 import os
-import random
 import signal
 import sys
 import threading
@@ -17,9 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from hpsearch.util.streams import STDERR, STDOUT, restoring
-
-Settings = dict[tuple[str, Any], Any]  # by kind and name; one that is not set is absent or None
+ProcessSettings = dict[tuple[str, Any], Any]  # by kind and name; one that is not set is absent or None
 
 _LISTS = ("path", "argv")  # of `sys`
 
@@ -28,25 +25,25 @@ class ProcessState:
     """The settings as they are now, to be restored later."""
 
     def __init__(self) -> None:
-        self._kept = _read()
+        self._saved = _read()
         self._lists = {name: getattr(sys, name) for name in _LISTS}  # other code may hold these very objects
         self.had_alarm = signal.getitimer(signal.ITIMER_REAL)[0] > 0
         self._importing = False
 
-    def restore(self) -> Settings:
-        """Returns the settings that differed, as they were found."""
+    def restore(self) -> ProcessSettings:
+        """Returns the settings that it undid."""
         if not self.had_alarm:
             signal.alarm(0)
         found = _read()
         for name, original in self._lists.items():
             original[:] = getattr(sys, name)
             setattr(sys, name, original)
-        _write_all(_changes(found, self._kept))
-        return _changes(self._kept, found)
+        apply_settings(_changes(found, self._saved))
+        return _changes(self._saved, found)
 
     @contextmanager
     def keeping_imports(self) -> Iterator[None]:
-        """What a module sets as this thread imports it in the block is not undone, since it is imported only once."""
+        """`restore` keeps what a module sets when this thread imports it in the block: that code never runs again."""
         # Every kind of import goes through this function, and Python has no public hook for an import's end.
         machinery: Any = importlib._bootstrap
         load = machinery._find_and_load
@@ -65,67 +62,32 @@ class ProcessState:
         finally:
             self._importing = False
             for key, value in _changes(before, _read()).items():
-                self._kept[key] = _edited(self._kept[key], before[key], value) if isinstance(value, list) else value
+                self._saved[key] = _edited(self._saved[key], before[key], value) if isinstance(value, list) else value
 
 
-class TrialState:
-    """What trials have made of a process that they share with the caller, with their place in the global generators."""
-
-    def __init__(self) -> None:
-        self._settings: Settings = {}  # those that differ from the caller's
-        self._generators = _generators()
-        self._alarm = (0.0, 0.0)  # seconds left, and the interval
-
-    @contextmanager
-    def applied(self) -> Iterator[None]:
-        """The process is the trial's in the block, and afterwards the caller's again."""
-        caller, callers_generators = ProcessState(), _generators()
-        try:
-            with restoring(STDOUT, STDERR), caller.keeping_imports():
-                _write_all(self._settings)
-                _set_generators(*self._generators)
-                if not caller.had_alarm:
-                    signal.setitimer(signal.ITIMER_REAL, *self._alarm)
-                yield
-        finally:
-            self._alarm = (0.0, 0.0) if caller.had_alarm else signal.getitimer(signal.ITIMER_REAL)
-            self._generators = _generators()
-            _set_generators(*callers_generators)
-            self._settings = caller.restore()
+def _edited(saved: list[Any], before: list[Any], after: list[Any]) -> list[Any]:
+    """`saved`, with what an import added and removed, but without what the trial had changed before it."""
+    edited = [item for item in after if item not in before or item in saved]
+    return edited + [item for item in saved if item not in before and item not in after]
 
 
-def _generators() -> tuple[Any, Any]:
-    return random.getstate(), np.random.get_state(legacy=False)
-
-
-def _set_generators(pythons: Any, numpys: Any) -> None:
-    random.setstate(pythons)
-    np.random.set_state(numpys)
-
-
-def _edited(kept: list[Any], before: list[Any], after: list[Any]) -> list[Any]:
-    """`kept`, with what an import added and removed, but without what the trial had changed before it."""
-    edited = [item for item in after if item not in before or item in kept]
-    return edited + [item for item in kept if item not in before and item not in after]
-
-
-def _changes(old: Settings, new: Settings) -> Settings:
+def _changes(old: ProcessSettings, new: ProcessSettings) -> ProcessSettings:
     return {key: new.get(key) for key in old | new if old.get(key) != new.get(key)}
 
 
-def _read() -> Settings:
+def _read() -> ProcessSettings:
     os.umask(mask := os.umask(0o077))  # it can be read only by setting it
-    settings: Settings = {
+    settings: ProcessSettings = {
         ("umask", None): mask,
         ("start method", None): multiprocessing.get_start_method(allow_none=True),
         ("recursion limit", None): sys.getrecursionlimit(),
         ("warnings", None): list(warnings.filters),
-        ("logging off up to", None): logging.root.manager.disable,
+        ("logging.disable", None): logging.root.manager.disable,
         ("numpy errors", None): np.geterr(),
     }
     with suppress(FileNotFoundError):  # the trial has removed it
-        settings["folder", None] = Path.cwd()
-    settings |= {("variable", name): value for name, value in os.environ.items()}
+        settings["cwd", None] = Path.cwd()
+    settings |= {("environ", name): value for name, value in os.environ.items()}
     if threading.current_thread() is threading.main_thread():  # no other can set them
         settings |= {("signal", number): signal.getsignal(number) for number in signal.Signals}
     settings |= {("list", name): list(getattr(sys, name)) for name in _LISTS}
@@ -136,7 +98,7 @@ def _read() -> Settings:
     return settings
 
 
-def _write_all(settings: Settings) -> None:
+def apply_settings(settings: ProcessSettings) -> None:
     for (kind, name), value in settings.items():
         _write(kind, name, value)
 
@@ -152,16 +114,16 @@ def _write(kind: str, name: Any, value: Any) -> None:
         case "warnings":
             warnings.resetwarnings()
             warnings.filters.extend(value)  # type: ignore[attr-defined]
-        case "logging off up to":
+        case "logging.disable":
             logging.disable(value)
         case "numpy errors":
             np.seterr(**value)
-        case "folder" if value is not None:
+        case "cwd" if value is not None:
             with suppress(FileNotFoundError):  # it has been removed since
                 os.chdir(value)
-        case "variable" if value is None:
+        case "environ" if value is None:
             os.environ.pop(name, None)
-        case "variable":
+        case "environ":
             os.environ[name] = value
         case "signal":
             signal.signal(name, value or signal.SIG_DFL)  # None: compiled code had set it

@@ -1,13 +1,14 @@
 """Runs studies to their end on one set of workers, on Ray or in this process."""
 
+import importlib.util
 import tempfile
 import time
 from collections.abc import Generator, Iterable
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from hpsearch.errors import SearchError
-from hpsearch.execution.in_process import run_in_process
+from hpsearch.errors import InputError, SearchError
+from hpsearch.execution.in_process.runner import run_in_process
 from hpsearch.execution.pipeline import pipeline
 from hpsearch.execution.pool import Assignment, Pool, Watcher
 from hpsearch.execution.stages import ResultCallback
@@ -25,7 +26,7 @@ def run_studies(
     began: float | None = None,
     force: bool = False,
 ) -> None:
-    """Each study is taken when the one before it has its outcome. Ray starts only if there is something to train.
+    """The studies run one after another. Ray starts only if there is something to train.
 
     Raises KeyboardInterrupt on SIGINT or SIGTERM, once the workers are gone. `began` is when start-up began.
     """
@@ -39,6 +40,8 @@ def run_studies(
                 return
             if options.workers == 0:
                 run_in_process(pool, workload, options, began)
+            elif importlib.util.find_spec("ray") is None:
+                raise InputError("Ray is not installed; install it, or run the trials in this process with 0 workers")
             else:
                 from hpsearch.execution.ray.runner import run_on_ray
 

@@ -25,7 +25,7 @@ def size_private(options: RunOptions, machine: Node, usable: float) -> Sizing:
     if gpus and options.workers and options.gpus_per_trial is None:  # share them out
         gpus = math.floor(1e4 / math.ceil(options.workers / machine["GPU"])) / 1e4
     _check_fits({"CPU": options.cpus_per_trial or 1, "GPU": gpus}, [machine], "this machine")
-    by_gpus = _places(machine["GPU"], gpus) if gpus else math.inf
+    by_gpus = _workers_on_gpus(machine["GPU"], gpus) if gpus else math.inf
     if options.workers and options.workers > by_gpus:
         raise InputError(f"workers: the GPUs hold {by_gpus} at {gpus:g} each; lower gpus_per_trial to run more")
     by_cores = math.inf if gpus and not options.cpus_per_trial else cores // (options.cpus_per_trial or 1)
@@ -42,7 +42,7 @@ def size_cluster(options: RunOptions, nodes: list[Node]) -> Sizing:
 
 
 def check_cluster(request: Node, live: list[Node], declared: list[Node], undeclared: int) -> None:
-    """Refuse a request that no node can ever meet, once that is known. A bare head says nothing of who will join."""
+    """Refuse a request that no node can ever meet, once that is known. A head alone says nothing of later nodes."""
     if len(live) > undeclared and any(node.get("CPU") for node in live + declared):
         _check_fits(request, live + declared, "any node of the cluster")
 
@@ -54,8 +54,8 @@ def _gpus_each(options: RunOptions, nodes: list[Node]) -> float:
     return 1 if any(node.get("GPU") and not any(map(_APPLE_GPU.fullmatch, node)) for node in nodes) else 0
 
 
-def _places(cards: float, each: float) -> float:
-    """A share cannot span two cards."""
+def _workers_on_gpus(cards: float, each: float) -> float:
+    """How many workers these GPUs hold. A fraction cannot span two of them."""
     return cards * math.floor(1 / each + 1e-9) if each < 1 else cards // each
 
 

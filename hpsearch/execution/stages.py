@@ -1,4 +1,4 @@
-"""The driver's side: the pieces of work that a pool of workers is put to, one after another."""
+"""The driver's side: the stages of a run, which give orders to workers and take their reports."""
 
 import math
 import time
@@ -19,7 +19,7 @@ from hpsearch.util.files import write_whole
 
 ResultCallback = Callable[[Trial, int, dict[str, float]], object]
 
-CRASHES_ALLOWED = 3  # without a new epoch between them
+CRASHES_ALLOWED = 3  # for one trial, without a new epoch between them
 FIRST_FAILURES, LATER_FAILURES = 6, 30  # in a row, which stop the search
 CHECKPOINT_SECONDS = 30.0  # the most training that a lost worker costs, if an epoch is shorter
 
@@ -45,8 +45,8 @@ class Stage(ABC):
 
 
 @dataclass
-class _Stay:
-    """A trial's training on a worker."""
+class _LoadedTrial:
+    """A trial whose training is in a worker's memory."""
 
     trial: Trial
     epoch: int  # the last one trained there
@@ -69,13 +69,13 @@ class Trials(Stage):
         """`proven`: the objective is known to work, so no failure of a trial stops this stage."""
         self.title, self.study = title, study
         self._objective, self._checkpoints, self._logs, self._on_result = objective, checkpoints, logs, on_result
-        self._busy: dict[int, _Stay] = {}
-        self._paused: dict[int, _Stay] = {}  # still in their workers' memory
+        self._busy: dict[int, _LoadedTrial] = {}
+        self._paused: dict[int, _LoadedTrial] = {}  # still in their workers' memory
         self._crashes: Counter[int] = Counter()
         self._proven = proven
         self._failures: list[Report] = []  # since the last epoch that any trial completed
-        self._misreports: list[str | None] = []
-        self._idle_until_change = False
+        self._bad_results: list[str | None] = []
+        self._no_job_available = False  # saves asking the strategy again before anything has changed
         self.usable_workers = usable_workers(study)
 
     @property
@@ -83,44 +83,44 @@ class Trials(Stage):
         return not self._busy and self.study.check_done()
 
     def order(self, worker: int, host: str) -> Order | None:
-        stay, setup = self._busy.get(worker), None
-        if stay is None:
+        loaded, setup = self._busy.get(worker), None
+        if loaded is None:
             held = self._paused.pop(worker, None)
-            job = None if self._idle_until_change or self._failing() else self.study.ask(worker, host)
+            job = None if self._no_job_available or self._failing() else self.study.ask(worker, host)
             if job is None:
-                self._idle_until_change = True
+                self._no_job_available = True
                 return None
             trial, settings = self.study.trials[job.trial], self.study.settings
-            stay = self._busy[worker] = _Stay(trial, job.epochs.start - 1, time.monotonic())
-            if not (held and held.trial is trial and held.epoch == stay.epoch):
+            loaded = self._busy[worker] = _LoadedTrial(trial, job.epochs.start - 1, time.monotonic())
+            if not (held and held.trial is trial and held.epoch == loaded.epoch):
                 state = self._checkpoints.state(trial)
-                assert state is not None or not stay.epoch
+                assert state is not None or not loaded.epoch
                 setup = Setup(job.config, job.seed, settings.epochs, settings.metric, settings.goal, state)
-        trial, epoch = stay.trial, stay.epoch + 1
-        due = epoch == trial.target or time.monotonic() - stay.saved_at >= CHECKPOINT_SECONDS
+        trial, epoch = loaded.trial, loaded.epoch + 1
+        due = epoch == trial.target or time.monotonic() - loaded.saved_at >= CHECKPOINT_SECONDS
         return Train(
             setup,
             save=self._objective.pausable and due and epoch < self.study.settings.epochs,
-            snapshot_up_to=self._checkpoints.model_worth(trial, epoch) if self._objective.makes_models else None,
+            snapshot_up_to=self._checkpoints.snapshot_threshold(trial, epoch) if self._objective.makes_models else None,
         )
 
     def receive(self, worker: int, report: Report) -> None:
-        stay, study = self._busy[worker], self.study
-        trial, saved_before = stay.trial, stay.trial.saved
+        loaded, study = self._busy[worker], self.study
+        trial, saved_before = loaded.trial, loaded.trial.saved
         append_to(self._logs / f"trial-{trial.number}.log", report.output)
         if report.error is not None:
-            self._fail(stay, report)
+            self._fail(loaded, report)
         elif report.result is not None:
-            self._tell(stay, report)
+            self._tell(loaded, report)
         if report.finished:
             study.finish(trial.number)
         if trial.state is State.RUNNING and study.out_of_time:
             study.release(trial.number)
         if trial.state is State.PAUSED:
-            self._paused[worker] = stay
+            self._paused[worker] = loaded
         if trial.state is not State.RUNNING:
-            self._vacate(worker)
-        self._checkpoints.tidy(trial, saved_before, stay.epoch)
+            self._free(worker)
+        self._checkpoints.remove_stale(trial, saved_before, loaded.epoch)
 
     def lose(self, worker: int, cause: str, preempted: bool = False) -> None:
         trial = self._busy[worker].trial
@@ -129,44 +129,44 @@ class Trials(Stage):
             self.receive(worker, Report(error=f"its worker died {CRASHES_ALLOWED} times\n{cause}"))
         else:
             self.study.release(trial.number)
-            self._vacate(worker)
+            self._free(worker)
 
-    def _fail(self, stay: _Stay, report: Report) -> None:
-        """A result that cannot be read is the study's mistake, unless other trials suggest that it is this one's."""
+    def _fail(self, loaded: _LoadedTrial, report: Report) -> None:
+        """An unreadable result, such as a wrong metric, stops the search, unless other trials' results were fine."""
         stops = False
         if report.bad_result and not self._proven:
-            self._misreports.append(report.error)
-            furthest = max((other.reached for other in self.study.trials if other is not stay.trial), default=0)
-            stops = not furthest or (furthest <= stay.epoch and len(self._misreports) > 1)
-        if stay.trial.values or not stops:  # otherwise it has cost nothing, and runs again once mended
-            self.study.fail(stay.trial.number, report.error)
+            self._bad_results.append(report.error)
+            furthest = max((other.reached for other in self.study.trials if other is not loaded.trial), default=0)
+            stops = not furthest or (furthest <= loaded.epoch and len(self._bad_results) > 1)
+        if loaded.trial.values or not stops:  # otherwise it has cost nothing, and runs again once mended
+            self.study.fail(loaded.trial.number, report.error)
         if stops:
             raise InputError(report.error)
         self._failures.append(report)
 
-    def _tell(self, stay: _Stay, report: Report) -> None:
-        trial, epoch = stay.trial, stay.epoch + 1
+    def _tell(self, loaded: _LoadedTrial, report: Report) -> None:
+        trial, epoch = loaded.trial, loaded.epoch + 1
         is_new = epoch > trial.reached
         if report.snapshot is not None:
             self._checkpoints.put("model", trial, epoch, report.snapshot)
         if report.state is not None:
             self._checkpoints.put("state", trial, epoch, report.state)
-            stay.saved_at = time.monotonic()
+            loaded.saved_at = time.monotonic()
         saved = report.state is not None if self._objective.pausable else None
         self.study.tell(trial.number, epoch, report.result, report.seconds, saved=saved)
-        stay.epoch = epoch
+        loaded.epoch = epoch
         if self._failures:
-            self._failures, self._idle_until_change = [], False
+            self._failures, self._no_job_available = [], False
         if is_new:
             self._crashes.pop(trial.number, None)
             if self._on_result:
                 self._on_result(trial, epoch, read_result(report.result, self.study.settings.metric)[1])
 
-    def _vacate(self, worker: int) -> None:
+    def _free(self, worker: int) -> None:
         del self._busy[worker]
-        self._idle_until_change = False
-        if self._misreports and not self.study.history.any_finished and self.done:
-            raise InputError(self._misreports[-1])  # no whole training shows that the others were read rightly
+        self._no_job_available = False
+        if self._bad_results and not self.study.history.any_finished and self.done:
+            raise InputError(self._bad_results[-1])  # no trial finished, so the mistake is likely the study's
         if self._busy or not self._failures or self._proven:
             return
         has_worked, last = self.study.history.leader, self._failures[-1]
@@ -193,7 +193,7 @@ class Delivery(Stage):
 
     def __init__(self, study: Study, order: Deliver, folder: Path) -> None:
         self.study, self._order, self._folder = study, order, folder
-        self._out, self._crashes = False, 0
+        self._assigned, self._crashes = False, 0
         self.scores: dict[str, float] | None = None
 
     @property
@@ -201,8 +201,8 @@ class Delivery(Stage):
         return self.scores is not None
 
     def order(self, worker: int, host: str) -> Order | None:
-        was_out, self._out = self._out, True
-        return None if was_out else self._order
+        was_assigned, self._assigned = self._assigned, True
+        return None if was_assigned else self._order
 
     def receive(self, worker: int, report: Report) -> None:
         append_to(self._folder / "logs" / "workers.log", report.output)
@@ -213,7 +213,7 @@ class Delivery(Stage):
         self.scores = dict(report.result) if isinstance(report.result, dict) else {}
 
     def lose(self, worker: int, cause: str, preempted: bool = False) -> None:
-        self._out, self._crashes = False, self._crashes + (not preempted)
+        self._assigned, self._crashes = False, self._crashes + (not preempted)
         if self._crashes >= CRASHES_ALLOWED:
             raise SearchError(f"the best model could not be saved, since its worker died: {cause}")
 

@@ -33,7 +33,7 @@ class Worker:
         """An error for which `ends_search` is true is raised; any other is reported."""
         self._capture, self._ends_search = capture or DescriptorCapture(), ends_search
         self._training: Training | None = None
-        self._process_state: ProcessState | None = None  # as each trial finds it
+        self._process_state: ProcessState | None = None  # restored before each trial
 
     def carry_out(self, order: Order | None) -> Report:
         """With no order, it closes the training that it holds."""

@@ -28,7 +28,7 @@ class Workload:
     objective: Objective
     workdir: Path | None = None  # None: it has no code of the user's
     code: tuple[Path, ...] = ()
-    leave_out: tuple[Path, ...] = ()  # of those folders, such as images that travel already decoded
+    leave_out: tuple[Path, ...] = ()  # not shipped with those folders, such as images, which are sent decoded
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,7 @@ def _code_files(root: Path, leave_out: tuple[Path, ...]) -> list[Path]:
     """All but hidden files, caches, environments and studies."""
     files, size = [], 0
     for folder, inner, names in os.walk(root):
-        inner[:] = sorted(name for name in inner if not _is_clutter(Path(folder, name), leave_out))
+        inner[:] = sorted(name for name in inner if not _is_excluded(Path(folder, name), leave_out))
         for file in (Path(folder, name) for name in sorted(names) if not name.startswith(".")):
             if file.is_file() and file not in leave_out:
                 files.append(file)
@@ -116,7 +116,7 @@ def _code_files(root: Path, leave_out: tuple[Path, ...]) -> list[Path]:
     return files
 
 
-def _is_clutter(folder: Path, leave_out: tuple[Path, ...]) -> bool:
+def _is_excluded(folder: Path, leave_out: tuple[Path, ...]) -> bool:
     marked = any((folder / marker).exists() for marker in (FILE, "pyvenv.cfg", "conda-meta"))
     return marked or folder.name.startswith(".") or folder.name == "__pycache__" or folder in leave_out
 

@@ -1,0 +1,1 @@
+"""Runs trials in the calling process, without Ray: `workers=0`."""
