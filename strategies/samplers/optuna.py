@@ -46,6 +46,7 @@ class OptunaSampler(Random):
         self._study.stop = lambda: None  # type: ignore[method-assign]  # finite samplers call it; ask and tell forbid it
         self._mirrors: list[optuna.Trial] = []  # by the number of our trial
         self._results_read = 0
+        self._told: set[int] = set()
         self._offer: tuple[Config, optuna.Trial] | None = None
         self._offered_at = (-1, -1)
 
@@ -83,8 +84,10 @@ class OptunaSampler(Random):
             ranks = np.nan_to_num(self.log.table().ranks(), nan=len(history.trials)).tolist()
             self._storage.revised = {mirror.number: rank for mirror, rank in zip(self._mirrors, ranks, strict=True)}
         for number, _ in history.results[self._results_read :]:
-            # A broken trial is told as an infinite loss: samplers pass over failed ones, and would go there again.
-            self._study.tell(self._mirrors[number], history.trials[number].loss, skip_if_finished=True)
+            if number not in self._told:
+                self._told.add(number)
+                # A broken trial is told as an infinite loss: samplers pass over failed ones, and would go there again.
+                self._study.tell(self._mirrors[number], history.trials[number].loss)
         self._results_read = len(history.results)
 
 
