@@ -26,4 +26,6 @@ PAIRS: dict[str, tuple[str, str, dict[str, Any]]] = {
 # What completes a sampler or a scheduler that is given alone.
 DEFAULT_PARTS = {"sampler": "sobol", "scheduler": "full"}
 
+NON_ADAPTIVE_SAMPLERS = ("random", "sobol", "grid", "manual")  # their choices do not depend on results
+
 NAMES = (*PAIRS, *SAMPLERS)

@@ -22,8 +22,11 @@ ENTRY_POINTS = "hpsearch.strategies"
 _BUILT_IN = SAMPLERS | SCHEDULERS
 
 
-def make_strategy(given: object) -> tuple[StrategySpec, Strategy]:
-    """The spec for a study to store, and the strategy. A class or an instance may stand wherever a name may."""
+def make_strategy(given: object, instances: bool = True) -> tuple[StrategySpec, Strategy]:
+    """The spec for a study to store, and the strategy. A class or an instance may stand wherever a name may.
+
+    A caller that makes several strategies from `given` forbids `instances`, since they would all share one.
+    """
     objects: dict[str, object] = {}
 
     def name_of(value: object, role: str) -> str:
@@ -34,14 +37,15 @@ def make_strategy(given: object) -> tuple[StrategySpec, Strategy]:
 
     spec = StrategySpec.model_construct(None, **read_parts(given, name_of))
     try:
-        return spec.with_paths(lambda file: str(Path(file).expanduser().absolute())), _make(spec, objects)
+        strategy = _make(spec, objects, instances)
     except SettingError as error:
         raise SettingError("strategy", error.cause) from error.__cause__
     except InputError as error:
         raise SettingError("strategy", str(error)) from error.__cause__
+    return spec.with_paths(lambda file: str(Path(file).expanduser().absolute())), strategy
 
 
-def _make(spec: StrategySpec, objects: Mapping[str, object]) -> Strategy:
+def _make(spec: StrategySpec, objects: Mapping[str, object], instances: bool) -> Strategy:
     if spec.strategy and spec.strategy.name in PAIRS and not objects:
         return _named_pair(spec.strategy)
     made = {}
@@ -53,6 +57,8 @@ def _make(spec: StrategySpec, objects: Mapping[str, object]) -> Strategy:
             raise InputError(f"{Part(part.name)} is not a subclass of hpsearch.{wanted}")
         if place not in ("strategy", role):
             raise InputError(_misplaced(part.name, role, place))
+        if not (instances or isinstance(found, type)):
+            raise InputError(f"{Part(part.name)} is an instance, but each search needs a fresh one; give its class")
         made[role] = _instance(found, part)
     if "strategy" in made:
         return made["strategy"]

@@ -26,7 +26,7 @@ class Pair(Strategy):
             if not isinstance(job := self.scheduler.schedule(history, True, rng), New):
                 return job
             if not isinstance(sampled := self.sampler.sample(history, rng), Stop):
-                return Start(self._checked(sampled), job.until)
+                return Start(self._checked_config(sampled), job.until)
             stop = sampled
         if not isinstance(job := self.scheduler.schedule(history, False, rng), New):
             return job
@@ -42,7 +42,7 @@ class Pair(Strategy):
         return self.sampler.remark(history)
 
     def _prepare(self, history: History) -> None:
-        rungs = self.scheduler.rungs(history.epochs) if self.stops_early else [history.epochs]
+        rungs = self._checked_rungs(history.epochs) if self.stops_early else [history.epochs]
         screen = None
         if len(rungs) > 1:
             from hpsearch.strategies.model.breakdowns import BreakdownScreen  # SciPy is slow to import
@@ -53,7 +53,14 @@ class Pair(Strategy):
         self.sampler.prepare(history, log)
         self._prepared_for = history
 
-    def _checked(self, sampled: object) -> Config:
+    def _checked_rungs(self, epochs: int) -> list[int]:
+        rungs = list(self.scheduler.rungs(epochs))
+        if rungs[-1:] != [epochs] or rungs != sorted(set(rungs).intersection(range(1, epochs + 1))):
+            name = type(self.scheduler).__name__
+            raise SearchError(f"{name}.rungs must return rising epochs, of which the last is {epochs}, not {rungs}")
+        return rungs
+
+    def _checked_config(self, sampled: object) -> Config:
         if not isinstance(sampled, dict):
             raise SearchError(f"{type(self.sampler).__name__}.sample must return a dict or a Stop, not {sampled!r}")
         return sampled

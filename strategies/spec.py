@@ -9,9 +9,9 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, model_serializer, model_validator
 
-from hpsearch.errors import InputError, SettingError, unknown
+from hpsearch.errors import InputError, SettingError, likely_meant
 from hpsearch.space.values import plain
-from hpsearch.strategies.builtin import NAMES, SAMPLERS, SCHEDULERS
+from hpsearch.strategies.builtin import DEFAULT_PARTS, NAMES, PAIRS, SAMPLERS, SCHEDULERS
 
 ROLES = ("sampler", "scheduler")
 
@@ -57,10 +57,17 @@ class StrategySpec(BaseModel):
         return {role: part for role, part in self if part}
 
     @property
+    def sampler_name(self) -> str:
+        """What chooses its configurations. A plug-in that is given alone keeps its own name, whatever its role."""
+        if self.strategy is None:
+            return self.sampler.name if self.sampler else DEFAULT_PARTS["sampler"]
+        name = self.strategy.name
+        return PAIRS[name][0] if name in PAIRS else DEFAULT_PARTS["sampler"] if name in SCHEDULERS else name
+
+    @property
     def manual(self) -> bool:
         """Whether it runs the hand-picked trials and no others."""
-        part = self.strategy or self.sampler
-        return part is not None and part.name == "manual"
+        return self.sampler_name == "manual"
 
     def with_paths(self, move: Callable[[str], str]) -> Self:
         """With `move` applied to the file of each `file.py:Class`."""
@@ -99,7 +106,9 @@ def read_parts(given: object, name_of: Callable[[object, str], str]) -> dict[str
         return given.parts
     if isinstance(given, Mapping) and "name" not in given:
         if strange := [key for key in given if key not in ROLES]:
-            raise SettingError("strategy", unknown("key", strange[0], ["name", *ROLES]))
+            forms = "write {name: asha, factor: 2}, or {sampler: tpe, scheduler: {name: asha, factor: 2}}"
+            hint = f"did you mean {meant!r}?" if (meant := likely_meant(strange[0], ["name", *ROLES])) else forms
+            raise SettingError("strategy", f"unknown key {strange[0]!r}; {hint}")
         if not given:
             raise SettingError("strategy", "expected a `name`, or a `sampler` and a `scheduler`")
         return {role: _read_part(given[role], role, name_of) for role in ROLES if role in given}

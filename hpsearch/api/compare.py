@@ -42,7 +42,7 @@ def compare_by_training(
     searches: dict[str, list[Run]] = {entry.label: [] for entry in entries}
     # Seed by seed, each with another strategy first, so that none always meets cold workers.
     order = [(entries[(turn + index) % len(entries)], index) for index in range(seeds) for turn in range(len(entries))]
-    places = [folder / f"{quote(entry.label, safe=' ()')}-{entry.seeds[index]}" for entry, index in order]
+    places = [folder / f"{quote(entry.label, safe=' ()+=,')}-{entry.seeds[index]}" for entry, index in order]
     how = "by real training"
     approve(Design.of(settings, entries, how, [getattr(settings.objective, key, None) for key in KIND_KEYS]))
     for place in places:

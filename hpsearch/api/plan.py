@@ -25,6 +25,7 @@ from hpsearch.study.objective_specs import (
     VggSpec,
     read_objective,
 )
+from hpsearch.study.options import flag_of
 from hpsearch.study.record import Record
 from hpsearch.study.schema import OPTIONS
 from hpsearch.study.settings import RunOptions, Settings
@@ -104,7 +105,7 @@ def naming_the_place(file: Path | None, flags: Mapping[str, Any]) -> Iterator[No
         yield
     except InputError as error:
         if isinstance(error, SettingError) and error.key in flags:
-            raise InputError(f"--{error.key.replace('_', '-')}: {error.cause}") from None
+            raise InputError(f"{flag_of(error.key)}: {error.cause}") from None
         raise InputError(f"{file}: {error}" if file else str(error)) from None
 
 

@@ -12,6 +12,7 @@ from hpsearch.cli import options as o
 from hpsearch.cli.status import say
 from hpsearch.errors import InputError
 from hpsearch.study.opening import new_folder
+from hpsearch.study.options import flag_of
 from hpsearch.study.store import FILE
 
 if TYPE_CHECKING:
@@ -52,7 +53,7 @@ def compare(
         raise InputError(
             f"--out: {out} is {'a file' if out.is_file() else 'a study'}; name a folder for the comparison"
         )
-    names = None if strategies is None else [name.strip() for name in strategies.split(",") if name.strip()]
+    names = None if strategies is None else _listed(strategies)
     results = Results(out, force)
     contest: dict[str, Any] = {"strategies": names, "baseline": baseline, "target": target, "approve": results.approve}
     contest |= {} if seeds is None else {"seeds": seeds}
@@ -62,9 +63,16 @@ def compare(
         given = {key: value for key, value in overrides.items() if value is not None}
         for key in given:
             if key not in _FOR_REPLAY:
-                raise InputError(f"--replay trains nothing, so it takes no --{key.replace('_', '-')}")
+                raise InputError(f"--replay trains nothing, so it takes no {flag_of(key)}")
         comparison = compare_by_replay(file, **given, **contest)
     _deliver(comparison, results, out or new_folder())
+
+
+def _listed(strategies: str) -> list[Any]:
+    """A strategy with arguments has commas of its own, inside its braces."""
+    if "{" in strategies:
+        return o.inline_yaml(f"[{strategies}]", "strategies")
+    return [name.strip() for name in strategies.split(",") if name.strip()]
 
 
 def _train(

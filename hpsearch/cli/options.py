@@ -1,12 +1,14 @@
 """Arguments and flags that several commands share."""
 
 import inspect
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from hpsearch.study.options import flag_of
 from hpsearch.study.schema import OPTIONS
 
 Folder = Annotated[Path, Argument(metavar="DIR", help="A study's folder.")]
@@ -22,7 +24,7 @@ def with_settings_flags(command: Callable[..., None]) -> Callable[..., None]:
     keys = {f"{key}_": key for key, option in OPTIONS.items() if command.__name__ in option.commands}
 
     def with_overrides(**given: Any) -> None:
-        overrides = {key: given.pop(name) for name, key in keys.items()}
+        overrides = {key: _flag_value(key, given.pop(name)) for name, key in keys.items()}
         command(**given, overrides=overrides)
 
     own = [each for each in inspect.signature(command).parameters.values() if each.name != "overrides"]
@@ -32,8 +34,20 @@ def with_settings_flags(command: Callable[..., None]) -> Callable[..., None]:
     return with_overrides
 
 
+def inline_yaml(text: str, key: str) -> Any:
+    """A flag's value, read as if it stood after that key in a study file."""
+    from hpsearch.study.studyfile import parse_yaml  # `--help` does without the YAML library
+
+    return parse_yaml(os.fsencode(f"{key}: {text}"), flag_of(key))[key]
+
+
+def _flag_value(key: str, value: Any) -> Any:
+    is_mapping = OPTIONS[key].inline_mapping and value and value.lstrip().startswith("{")
+    return inline_yaml(value, key) if is_mapping else value
+
+
 def _flag(name: str, key: str) -> inspect.Parameter:
     option = OPTIONS[key]
-    flag = Option(f"--{key.replace('_', '-')}", metavar=option.metavar, help=option.help)
+    flag = Option(flag_of(key), metavar=option.metavar, help=option.help)
     annotation = Annotated[option.type | None, flag]  # type: ignore[name-defined]
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)

@@ -3,7 +3,7 @@
 import hashlib
 import math
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from joblib import Parallel, delayed
 from hpsearch.analysis.analysis import Source
 from hpsearch.comparison.recorded import SAMPLE, Recorded, load_recorded
 from hpsearch.comparison.verdict import Comparison, Run, run_of
-from hpsearch.errors import InputError, unknown
+from hpsearch.errors import InputError, SettingError, unknown
 from hpsearch.execution.replay import replay
 from hpsearch.space.parameters import read_space
 from hpsearch.space.values import Config, dumps
@@ -34,7 +34,8 @@ class Entry:
     """One strategy in a comparison."""
 
     label: str
-    strategy: Any  # a name, or a Strategy class
+    strategy: Any  # as it was given, for `make_strategy`
+    manual: bool
     seeds: range
     first: list[Config]  # the trials that it starts with
 
@@ -126,7 +127,7 @@ def _replay(
         return recorded.curve(row)
 
     # Hand-picked trials may lie outside the space. Any other strategy's study puts the defaults first by itself.
-    space = {"trials": entry.first} if entry.strategy == "manual" else {"parameters": settings.parameters}
+    space = {"trials": entry.first} if entry.manual else {"parameters": settings.parameters}
     shared = {"strategy": entry.strategy, "budget": budget, "epochs": settings.epochs, "goal": settings.goal}
     shared |= {"score": settings.score, "pausable": settings.pausable}
     studies = (replay(curves, workers, seed=seed, **space, **shared) for seed in seeds)
@@ -141,20 +142,22 @@ def make_entries(settings: Settings, strategies: Sequence[Any] | None, seeds: in
     picked = [config for config in settings.trials if space.key(config) not in map(space.key, defaults)]
     if strategies is None:
         strategies = ["manual"] * bool(picked) + list(DEFAULT_STRATEGIES)
-    if isinstance(strategies, str) or len(strategies) < 2:
+    if isinstance(strategies, str | Mapping) or len(strategies) < 2:
         raise InputError("strategies: list at least two")
     entries, copies = [], Counter[str]()
     for strategy in strategies:
-        if not isinstance(strategy, str | type):
-            raise InputError("strategies: each search needs a fresh one, so give names or classes, not instances")
-        if strategy == "manual" and not settings.trials:
+        try:
+            spec, _ = make_strategy(strategy, instances=False)
+        except SettingError as error:
+            raise SettingError("strategies", error.cause) from error.__cause__
+        if spec.manual and not settings.trials:
             raise InputError("strategies: manual runs the hand-picked `trials`, and there are none")
-        name = str(make_strategy(strategy)[0])
+        name = str(spec)
         start = first_seed + copies[name] * _COPY_SEEDS
         copies[name] += 1
         label = name if copies[name] == 1 else f"{name} ({copies[name]})"
-        first = settings.trials if strategy == "manual" else defaults
-        entries.append(Entry(label, strategy, range(start, start + seeds), first))
+        first = settings.trials if spec.manual else defaults
+        entries.append(Entry(label, strategy, spec.manual, range(start, start + seeds), first))
     return entries
 
 

@@ -15,6 +15,7 @@ from hpsearch.history import State
 from hpsearch.space.domains import Floats
 from hpsearch.space.parameters import read_space
 from hpsearch.space.values import Config
+from hpsearch.strategies.builtin import NON_ADAPTIVE_SAMPLERS
 from hpsearch.study.defaults import make_settings
 from hpsearch.study.record import Record
 from hpsearch.study.settings import DEFAULT_BUDGET, Settings
@@ -24,7 +25,6 @@ from hpsearch.util.text import counted
 SAMPLE = Path(__file__).parent / "sample" / "vgg-grid.yaml"
 FEWEST_CURVES = 20
 _MOST_CUT_SHORT = 0.1  # the share of curves that may have been stopped early
-_NON_ADAPTIVE = ("random", "grid", "manual")  # strategies whose choices do not depend on results
 
 
 class Recorded:
@@ -94,7 +94,7 @@ def _from_study(record: Record) -> Recorded:
     notes = _cut_short(name, sum(trial.state is State.PAUSED for trial in record.trials), len(record.trials))
     if record.history.pending:
         notes.append(f"Left out: {counted(len(record.history.pending), 'trial')} that had not ended.")
-    if str(record.settings.strategy) not in _NON_ADAPTIVE:
+    if record.settings.strategy.sampler_name not in NON_ADAPTIVE_SAMPLERS:
         notes.append(f"The recorded trials gather where {record.settings.strategy} looked, and are sparse elsewhere.")
     if not any(trial.best_epoch for trial in ended):
         raise InputError(f"{name} has too few trials to replay: none has ended with a score")

@@ -24,6 +24,7 @@ class Option:
     commands: tuple[str, ...] = ()  # those that take it as a flag
     type: type = str  # of the flag's value. A Path starts from the folder of the study file that gives it
     metavar: str | None = None
+    inline_mapping: bool = False  # its flag also takes a mapping in braces, as in a study file
     fixed: bool = False  # a study does not go on if it has changed, since old and new trials would not compare
 
 
@@ -53,6 +54,10 @@ class Model(BaseModel):
 
     def updated(self, **changes: Any) -> Self:
         return self.read(dict(self) | changes)
+
+
+def flag_of(key: str) -> str:
+    return f"--{key.replace('_', '-')}"
 
 
 def read_by(reader: Callable[[Any, str], Any]) -> BeforeValidator:

@@ -109,7 +109,13 @@ class Settings(RunOptions):
     strategy: Annotated[
         StrategySpec,
         Field(validate_default=True),
-        Option(f"{', '.join(NAMES)}; a sampler and a scheduler, as in tpe+asha; or file.py:Class.", _RUN, fixed=True),
+        Option(
+            f"{', '.join(NAMES)}; a sampler and a scheduler, as in tpe+asha; file.py:Class; "
+            "or with arguments, as in '{name: asha, factor: 2}'.",
+            _RUN,
+            inline_mapping=True,
+            fixed=True,
+        ),
     ] = "auto"  # type: ignore[assignment]
     budget: Annotated[Positive | None, Option("Spend the cost of N full trainings in all.", _ALL, int, "N")] = None
     time: Annotated[Seconds | None, Option("Search for this long in all.", _RUN_RESUME, metavar="2h")] = None

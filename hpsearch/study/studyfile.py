@@ -27,7 +27,7 @@ _ELSEWHERE = {
     "n_trials num_trials max_trials num_samples n_iter max_evals": "`budget` is the number of full trainings",
     "timeout max_time time_limit": "`time` limits the search, and `epoch_timeout` one epoch",
     "space search_space param_space params hyperparameters": "the space goes under `parameters`",
-    "method algorithm sampler scheduler pruner": "`strategy` chooses and stops trials",
+    "method algorithm sampler scheduler pruner": "`strategy` chooses and stops trials, as in `strategy: tpe+asha`",
     "scoring monitor": "`metric` names what is searched on",
 }
 
@@ -53,6 +53,14 @@ def read_yaml(file: Path, strict: bool = True) -> dict[Any, Any]:
         raise InputError(f"{file}: {error.strerror}{hint}") from None
     if len(content) > MAX_BYTES:
         raise InputError(f"{file}: larger than the limit of {MAX_BYTES // 10**6} MB for a study file")
+    document = parse_yaml(content, str(file), strict)
+    if not isinstance(document, dict | None):
+        raise InputError(f"{file}: expected lines of `key: value`, such as `budget: 20`")
+    return document or {}
+
+
+def parse_yaml(content: bytes, place: str, strict: bool = True) -> Any:
+    """`place` opens each error message: the file's name, or the flag whose value this is."""
     reader = YAML(typ="safe", pure=True)
     reader.Constructor = _Constructor
     try:
@@ -64,19 +72,16 @@ def read_yaml(file: Path, strict: bool = True) -> dict[Any, Any]:
                 for node, cause in find_slips(root):
                     raise _Slip(node.start_mark.line + 1, cause)
                 keep_words_as_typed(root)
-            document = None if root is None else reader.constructor.construct_document(root)
+            return None if root is None else reader.constructor.construct_document(root)
     except (_Slip, MarkedYAMLError) as error:
         line, cause = error.args if isinstance(error, _Slip) else explain(error)
-        raise InputError(f"{file}, line {line}: {cause}") from None
+        raise InputError(f"{place}, line {line}: {cause}") from None
     except ReaderError as error:
-        raise InputError(f"{file}: not UTF-8 text ({error.reason} at byte {error.position})") from None
+        raise InputError(f"{place}: not UTF-8 text ({error.reason} at byte {error.position})") from None
     except RecursionError:
-        raise InputError(f"{file}: nested too deeply, or an alias contains itself") from None
+        raise InputError(f"{place}: nested too deeply, or an alias contains itself") from None
     except (YAMLError, ValueError, TypeError) as error:
-        raise InputError(f"{file}: {error}".splitlines()[0]) from None
-    if not isinstance(document, dict | None):
-        raise InputError(f"{file}: expected lines of `key: value`, such as `budget: 20`")
-    return document or {}
+        raise InputError(f"{place}: {error}".splitlines()[0]) from None
 
 
 def unknown_key(key: object, value: object, keys: Collection[str]) -> str:
