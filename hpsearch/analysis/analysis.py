@@ -239,7 +239,7 @@ class Analysis:
     @cached_property
     def _some_epochs(self) -> list[EpochRow]:
         """All epochs of the trial in focus, and the first of every trial."""
-        return list(map(EpochRow._make, self.record.some_epoch_rows([self.focus.number] if self.focus else [])))
+        return list(map(EpochRow._make, self.record.focused_epoch_rows([self.focus.number] if self.focus else [])))
 
     def winning_end(self, name: str) -> str | None:
         """Which end of the parameter's range the winner is at, if either."""

@@ -12,7 +12,7 @@ from hpsearch.analysis.wording import apart, listing, number, setting, shortened
 from hpsearch.history import State, Trial
 from hpsearch.study.lifecycle import Phase, StopReason
 from hpsearch.study.objective_specs import ImportedSpec
-from hpsearch.study.outcome import doubts
+from hpsearch.study.outcome import winner_caveats
 from hpsearch.util.text import counted
 
 
@@ -40,7 +40,7 @@ def _winner(study: Analysis) -> str:
     verb = "won" if study.record.phase is Phase.FINISHED else "leads so far"
     when = f" at epoch {winner.scored_epoch} of {history.epochs}" if history.epochs > 1 else ""
     said = [
-        *doubts(history, study.outcome),
+        *winner_caveats(history, study.outcome),
         f"Trial {winner.number} {verb}, with {study.metric} {number(winner.value)}{when}.",
     ]
     top = min(study.ranking, key=lambda trial: history.sign * (trial.value or 0))  # in a tie, this is the winner

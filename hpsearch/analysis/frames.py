@@ -86,7 +86,7 @@ def progress_frame(record: Record) -> pd.DataFrame:
     Only `History.contenders` count, and no epoch counts as better than its trial's score. So the curve ends at the
     leader's score.
     """
-    told, history = record.epoch_numbers(), record.history
+    told, history = record.epoch_array(), record.history
     scores = np.full(len(history.trials), np.inf)
     for trial in history.contenders:
         scores[trial.number] = history.sign * (trial.value or 0)

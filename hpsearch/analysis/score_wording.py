@@ -15,25 +15,25 @@ class ScoreText(NamedTuple):
     interval: str
 
 
-def leading_figure(scores: Scores) -> ScoreText:
+def headline_score(scores: Scores) -> ScoreText:
     scores = _unprefixed(scores)
     return _figure(scores, "balanced_accuracy" if _unbalanced(scores) else "accuracy")
 
 
 def summary_lines(scores: Scores, images: str) -> list[str]:
     """For the terminal. `images` says which were scored, as in "60 unseen images"."""
-    name, value, interval = leading_figure(scores)
-    return [f"Test {name}: {value} on {images} ({interval})", *in_proportion(scores)]
+    name, value, interval = headline_score(scores)
+    return [f"Test {name}: {value} on {images} ({interval})", *context_sentences(scores)]
 
 
 def finding(scores: Scores, images: str) -> str:
     """For a report."""
-    name, value, interval = leading_figure(scores)
-    return " ".join([f"On {images}, its {name} is {value} ({interval}).", *in_proportion(scores)])
+    name, value, interval = headline_score(scores)
+    return " ".join([f"On {images}, its {name} is {value} ({interval}).", *context_sentences(scores)])
 
 
-def in_proportion(scores: Scores) -> list[str]:
-    """The sentences that follow the leading figure."""
+def context_sentences(scores: Scores) -> list[str]:
+    """What puts the headline score in context: the majority-class baseline, and any imbalance."""
     scores = _unprefixed(scores)
     if "baseline_accuracy" not in scores:
         return []

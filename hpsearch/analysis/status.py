@@ -10,9 +10,9 @@ from hpsearch.history import State, Trial
 from hpsearch.space.values import Config, label
 from hpsearch.study.lifecycle import Phase
 from hpsearch.study.objective_specs import OnImages
-from hpsearch.study.outcome import doubts
+from hpsearch.study.outcome import winner_caveats
 from hpsearch.study.record import Record
-from hpsearch.study.settings import some_edits
+from hpsearch.study.settings import abridged_list
 from hpsearch.util.text import counted
 
 ACTIVITIES = ("steps", "startup", "tracing", "data", "checkpoints", "idle")
@@ -70,7 +70,10 @@ def result_lines(record: Record) -> list[str]:
     if best is None:
         return ["No trial has a score yet."]
     at_epoch = f", epoch {best.epoch}" if record.settings.epochs > 1 else ""
-    lines = [*doubts(record.history, outcome), f"Best {metric}: {best.value:.4g} (trial {best.trial}{at_epoch})"]
+    lines = [
+        *winner_caveats(record.history, outcome),
+        f"Best {metric}: {best.value:.4g} (trial {best.trial}{at_epoch})",
+    ]
     if outcome and outcome["finalists"] and outcome["finalists"][0]["mean"] is not None:
         finalists, epochs = outcome["finalists"], outcome["finalist_epochs"]
         seeds = counted(len(finalists[0]["values"]), "fresh seed")
@@ -100,7 +103,7 @@ def reuse_lines(record: Record) -> list[str]:
 
 def edit_lines(record: Record) -> list[str]:
     return [
-        f"Edited after {counted(edit['after_trials'], 'trial')}, and called harmless: {some_edits(edit['changed'])}."
+        f"Edited after {counted(edit['after_trials'], 'trial')}, and called harmless: {abridged_list(edit['changed'])}."
         for edit in record.edits
     ]
 

@@ -59,16 +59,16 @@ def read_plan(file: Path | None, overrides: Mapping[str, Any]) -> Plan:
     """`overrides` has a study file's keys, with None for not given. Paths in the file start from its folder."""
     written, flags = read_yaml(file) if file else {}, given_in(overrides, Path.cwd())
     workdir = file.absolute().parent if file else Path.cwd()
-    with naming_the_place(file, flags):
+    with locating_errors(file, flags):
         for key in written:
             if key not in OPTIONS:
                 raise InputError(unknown_key(key, written[key], OPTIONS))
-        keys = _with_goal_apart(given_in(written, workdir) | flags)
+        keys = _split_metric(given_in(written, workdir) | flags)
         version = file and FileVersion(name=file.name, digest=digest_of(written), overrides=flags)
         spec = read_objective(keys, workdir=str(workdir), epochs_stated="epochs" in keys, file=version)
         settings = Settings.read(_defaults(spec, keys) | {key: keys[key] for key in Settings.options() if key in keys})
         anchor = Path.cwd() if "strategy" in flags else workdir
-        settings = settings.updated(strategy=settings.strategy.with_paths(lambda path: _anchored(path, anchor)))
+        settings = settings.updated(strategy=settings.strategy.with_paths(lambda path: _path_from(path, anchor)))
         options, gpu, notes = with_usable_gpus(settings, spec)
         _, strategy = make_strategy(settings.strategy)
         settings = complete(_fitted_to(spec, settings, gpu), strategy, strict=not isinstance(spec, VggSpec))
@@ -90,7 +90,7 @@ def given_in(keys: Mapping[str, Any], base: Path) -> dict[str, Any]:
     for key in (key for key in given if OPTIONS[key].type is Path):
         if isinstance(given[key], list | dict):
             raise SettingError(key, f"expected one path, not {given[key]!r:.80}")
-        given[key] = os.path.realpath(_anchored(str(given[key]), base))
+        given[key] = os.path.realpath(_path_from(str(given[key]), base))
     return given
 
 
@@ -99,7 +99,7 @@ def digest_of(written: Mapping[str, Any]) -> str:
 
 
 @contextmanager
-def naming_the_place(file: Path | None, flags: Mapping[str, Any]) -> Iterator[None]:
+def locating_errors(file: Path | None, flags: Mapping[str, Any]) -> Iterator[None]:
     """Says whether a mistake is in the file or in a flag."""
     try:
         yield
@@ -121,11 +121,11 @@ def with_usable_gpus(options: RunOptions, spec: FileSpec) -> tuple[RunOptions, b
     return options.updated(gpus_per_trial=0), False, [note]
 
 
-def _anchored(path: str, base: Path) -> str:
+def _path_from(path: str, base: Path) -> str:
     return str(base / Path(path).expanduser())
 
 
-def _with_goal_apart(keys: dict[str, Any]) -> dict[str, Any]:
+def _split_metric(keys: dict[str, Any]) -> dict[str, Any]:
     """A file may write `metric: {name: loss, goal: minimize}` for the two keys."""
     if not isinstance(metric := keys.get("metric"), dict):
         return keys

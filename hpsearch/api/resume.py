@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from hpsearch.api.plan import Plan, digest_of, given_in, naming_the_place, read_plan, with_usable_gpus
+from hpsearch.api.plan import Plan, digest_of, given_in, locating_errors, read_plan, with_usable_gpus
 from hpsearch.api.workloads import load_workload, with_objective
 from hpsearch.errors import InputError, SettingError
 from hpsearch.history import State
@@ -30,20 +30,20 @@ def plan_to_resume(folder: Path, overrides: Mapping[str, Any], harmless_edit: bo
     if not isinstance(spec, FromFile):
         raise InputError(f"{folder} was not made by `hpsearch run`; repeat the Python call that made it, with its path")
 
-    follow = partial(_followed, old_folder=spec.study_folder or str(folder), folder=folder)
+    follow = partial(_relocated, old_folder=spec.study_folder or str(folder), folder=folder)
     spec, notes = spec.with_paths(follow), []
     changes: dict[str, Any] = {"address": None}  # the study may since have been carried to another machine
     if spec.file and (file := _edited_file(spec)):
         if record.history.fruitless:
             return read_plan(file, spec.file.overrides | changes | flags)
         if harmless_edit or _stopped_by_failure(record):
-            spec = _mended(spec, file)
+            spec = _with_code_from(spec, file)
         else:
             notes.append(f"{file} has changed. This study goes on with the settings that it began with.")
     # A new limit lifts the other only if that one ended the search.
     if record.ending and record.ending.reason in _LIMITS and flags.keys() & _LIMITS.values():
         changes[_LIMITS[record.ending.reason]] = None
-    with naming_the_place(None, flags):
+    with locating_errors(None, flags):
         for key in flags.keys() & OBJECTIVE_OPTIONS.keys():
             if key not in spec.options():
                 raise SettingError(key, "this study's objective loads its own data")
@@ -57,7 +57,7 @@ def plan_to_resume(folder: Path, overrides: Mapping[str, Any], harmless_edit: bo
     return Plan(settings, strategy, workload, options, images, notes + gpu_notes, harmless_edit=harmless_edit)
 
 
-def _followed(path: str, old_folder: str, folder: Path) -> str:
+def _relocated(path: str, old_folder: str, folder: Path) -> str:
     """A path that is gone may have moved along with the study."""
     moved = os.path.normpath(folder.absolute() / os.path.relpath(path, old_folder))
     return moved if not Path(path).exists() and Path(moved).exists() else path
@@ -77,9 +77,9 @@ def _stopped_by_failure(record: Record) -> bool:
     return record.phase is not Phase.FINISHED and bool(results) and record.trials[results[-1][0]].state is State.FAILED
 
 
-def _mended(spec: FileSpec, file: Path) -> FileSpec:
+def _with_code_from(spec: FileSpec, file: Path) -> FileSpec:
     """With the `objective`, `model` or `command` that the file names now, and nothing else of it."""
     written = read_yaml(file)
     kept = {name: getattr(spec, name) for name in FromFile.model_fields if name != "kind"}
-    with naming_the_place(file, {}):
+    with locating_errors(file, {}):
         return read_objective(dict(spec) | {key: written.get(key) for key in KIND_KEYS}, **kept)

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from hpsearch.analysis.score_wording import in_proportion, leading_figure
+from hpsearch.analysis.score_wording import context_sentences, headline_score
 from hpsearch.cli.options import Folder, Force
 from hpsearch.cli.status import say
 from hpsearch.errors import InputError
@@ -62,9 +62,9 @@ def evaluate(
     if as_json:
         say(json.dumps(scores | {"classes": classes.to_dict("index")}, indent=2))
         return
-    name, value, interval = leading_figure(scores)
+    name, value, interval = headline_score(scores)
     say(f"{name.capitalize()} {value} on {scores['images']:,} images ({interval}); top-5 {scores['top5_accuracy']:.1%}")
-    say(*in_proportion(scores), "")
+    say(*context_sentences(scores), "")
     rows = [(printable(name), f"{images:,}", f"{accuracy:.1%}") for name, images, accuracy in classes.itertuples()]
     _show_table(("class", "images", "accuracy"), rows)
 

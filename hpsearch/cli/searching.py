@@ -39,7 +39,7 @@ def run(
         raise InputError(f"--out: {out} already holds a study; go on with `{_resume_command(out)}`, or name another")
     if out:
         check_unused(out, force)
-    _carry_out(read_plan(file, overrides), out or new_folder(), began, force)
+    _run_plan(read_plan(file, overrides), out or new_folder(), began, force)
 
 
 @o.with_settings_flags
@@ -53,7 +53,7 @@ def resume(
     began = time.monotonic()
     from hpsearch.api.resume import plan_to_resume
 
-    _carry_out(plan_to_resume(folder, overrides, harmless_edit), folder, began, force)
+    _run_plan(plan_to_resume(folder, overrides, harmless_edit), folder, began, force)
 
 
 def schema() -> None:
@@ -61,7 +61,7 @@ def schema() -> None:
     typer.echo(json.dumps(json_schema(), indent=2))
 
 
-def _carry_out(plan: "Plan", folder: Path, began: float, force: bool) -> None:
+def _run_plan(plan: "Plan", folder: Path, began: float, force: bool) -> None:
     from hpsearch.execution.run import run_studies
     from hpsearch.report.progress import progress_display
     from hpsearch.study.outputs import check_output

@@ -15,7 +15,7 @@ from hpsearch.execution.own_files import check_unedited, checksums
 from hpsearch.execution.stages import Delivery, ResultCallback, Stage, Trials
 from hpsearch.objectives.protocol import Objective
 from hpsearch.study.lifecycle import Phase
-from hpsearch.study.outcome import Finalist, Outcome, doubts, plain_outcome, won_by
+from hpsearch.study.outcome import Finalist, Outcome, plain_outcome, winner_caveats, won_by
 from hpsearch.study.settings import RunOptions
 from hpsearch.study.study import Study
 from hpsearch.util.files import write_whole
@@ -114,7 +114,7 @@ def _retrain(
 def _best_settings(study: Study, outcome: Outcome) -> bytes:
     winner = study.trials[outcome["trial"]]
     remarks = [
-        *doubts(study.history, outcome),
+        *winner_caveats(study.history, outcome),
         f"The winner's settings: trial {winner.number}, which scored {winner.value:.6g}",
     ]
     if outcome["finalists"] and outcome["finalists"][0]["mean"] is not None:

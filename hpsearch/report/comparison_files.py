@@ -7,7 +7,7 @@ from hpsearch.analysis.spreadsheet import csv_bytes
 from hpsearch.comparison.contest import Design
 from hpsearch.comparison.verdict import Comparison
 from hpsearch.report.page import comparison_page, write_page
-from hpsearch.study.outputs import check_output, checksum, origin_of, refusal, write_output
+from hpsearch.study.outputs import check_output, checksum, provenance_of, refusal, write_output
 
 PAGE, VERDICT, RUNS = FILES = ("report.html", "verdict.csv", "runs.csv")
 
@@ -25,21 +25,21 @@ class Results:
 
     def write(self, comparison: Comparison, folder: Path) -> list[Path]:
         self._check(folder)  # again, since the searches may have taken hours
-        page, origin = comparison_page(comparison), {"design": asdict(self._design)}
+        page, provenance = comparison_page(comparison), {"design": asdict(self._design)}
         for name, table in (VERDICT, comparison.verdict), (RUNS, comparison.runs):
-            write_output(folder / name, csv_bytes(table), force=True, origin=origin)
+            write_output(folder / name, csv_bytes(table), force=True, provenance=provenance)
         tables = [checksum(folder / name) for name in (VERDICT, RUNS)]
-        write_page(page, folder / PAGE, force=True, origin=origin | {"tables": tables})
+        write_page(page, folder / PAGE, force=True, provenance=provenance | {"tables": tables})
         return [folder / name for name in FILES]
 
     def _check(self, folder: Path) -> None:
-        """The page's origin lists the tables' checksums, so that they are recognised without a receipt in the cache."""
-        page = origin_of(folder / PAGE)
+        """The page's provenance lists the tables' checksums, so that they are recognised without a cached receipt."""
+        page = provenance_of(folder / PAGE)
         for path in (folder / name for name in FILES):
-            origin = page if page and checksum(path) in page["tables"] else origin_of(path)
-            if self._force or origin is None:
+            provenance = page if page and checksum(path) in page["tables"] else provenance_of(path)
+            if self._force or provenance is None:
                 check_output(path, self._force)
-            elif not origin:
+            elif not provenance:
                 raise refusal(path, "is not a result of this comparison")
-            elif departure := self._design.departure_from(Design(**origin["design"])):
+            elif departure := self._design.departure_from(Design(**provenance["design"])):
                 raise refusal(path, f"holds the results of another comparison, {departure}")

@@ -11,7 +11,7 @@ import jinja2
 from hpsearch.analysis import frames, together, wording
 from hpsearch.analysis.analysis import Analysis, Source, analyse
 from hpsearch.analysis.findings import findings
-from hpsearch.analysis.score_wording import leading_figure
+from hpsearch.analysis.score_wording import headline_score
 from hpsearch.comparison.verdict import Comparison
 from hpsearch.errors import InputError
 from hpsearch.report.charts import shared_charts, study_charts
@@ -20,7 +20,7 @@ from hpsearch.report.comparison import comparison_charts, table_caption, verdict
 from hpsearch.report.scatter import sampling_note
 from hpsearch.report.style import STATES, Chart, numbers
 from hpsearch.space.values import is_number
-from hpsearch.study.outputs import PAGE_SUFFIXES, Origin, check_output, write_output
+from hpsearch.study.outputs import PAGE_SUFFIXES, Provenance, check_output, write_output
 from hpsearch.util.text import counted, span
 
 _MOST_CELLS = 400_000  # of the table of trials; this keeps a page under 15 MB
@@ -44,8 +44,8 @@ def write_report(
     write_page(page, path, force)
 
 
-def write_page(page: str, path: Path, force: bool, origin: Origin | None = None) -> None:
-    write_output(path, page.encode(errors="replace"), force, origin)
+def write_page(page: str, path: Path, force: bool, provenance: Provenance | None = None) -> None:
+    write_output(path, page.encode(errors="replace"), force, provenance)
 
 
 def comparison_page(comparison: Comparison) -> str:
@@ -127,7 +127,7 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    words = (wording.number, wording.setting, wording.shortened, counted, span, leading_figure)
+    words = (wording.number, wording.setting, wording.shortened, counted, span, headline_score)
     environment.filters |= {word.__name__: word for word in words}
     environment.filters |= {"percent": "{:.0%}".format, "thousands": "{:,}".format, "state": lambda s: STATES[s][0]}
     return environment

@@ -44,7 +44,7 @@ def complete(settings: Settings, strategy: Strategy, strict: bool = True) -> Set
 def default_score(path: str | Path | None, keeps_weights: bool) -> Score:
     """A stored study keeps its rule. A best epoch counts only where its weights are handed back."""
     if path is not None and ((folder := Path(path).expanduser()) / FILE).exists():
-        with closing(Store.read(folder)) as store, store.snapshot():
+        with closing(Store.read(folder)) as store, store.read_transaction():
             return store.settings()["score"]
     return "best" if keeps_weights else "last"
 

@@ -51,7 +51,7 @@ def next_work(history: History, strategy: Strategy, first: list[Config]) -> Work
     return Work(trial, until) if until > trial.reached else _BUDGET_SPENT
 
 
-def with_remark(ending: Ending, history: History, strategy: Strategy, first: list[Config]) -> Ending:
+def with_work_left_undone(ending: Ending, history: History, strategy: Strategy, first: list[Config]) -> Ending:
     """Adds what a limit has left undone."""
     if ending.reason not in (StopReason.BUDGET, StopReason.TIME):
         return ending

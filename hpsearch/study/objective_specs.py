@@ -9,10 +9,10 @@ from pydantic import Field
 
 from hpsearch.errors import InputError, SettingError
 from hpsearch.space.values import label
-from hpsearch.study.options import Model, Option, Positive, read_by
+from hpsearch.study.options import Option, Positive, Validated, read_by
 
 
-def _words(command: Any, key: str) -> list[str]:
+def _read_command(command: Any, key: str) -> list[str]:
     if isinstance(command, str):
         hint = ", ".join(map(shlex.quote, command.split()))
         raise SettingError(key, f"it runs without a shell, so list its words: [{hint}]")
@@ -26,7 +26,7 @@ def _words(command: Any, key: str) -> list[str]:
 _Reference = Annotated[str, read_by(lambda value, _: str(value))]  # such as train.py:run; checked when it is loaded
 
 
-class OnImages(Model):
+class OnImages(Validated):
     """hpsearch loads the images that this objective trains on."""
 
     data: Annotated[
@@ -36,7 +36,7 @@ class OnImages(Model):
     image_size: Annotated[Positive | None, Option("The side, in pixels, that images are resized to.")] = None
 
 
-class FileVersion(Model):
+class FileVersion(Validated):
     """A study file as it was when its study began."""
 
     name: str
@@ -44,14 +44,14 @@ class FileVersion(Model):
     overrides: dict[str, Any]  # the flags that were given with it
 
 
-class FromFile(Model):
+class FromFile(Validated):
     """An objective that a study file can name, so that `hpsearch resume` can build it again."""
 
     key: ClassVar[str | None] = None  # the option that selects this kind
 
     kind: str
     workdir: str  # it runs here, and its relative paths start here
-    epochs_stated: bool = False
+    epochs_stated: bool = False  # whether the user gave `epochs`, or it took its default
     study_folder: str | None = None  # where the study was, so that paths can follow it when it moves
     file: FileVersion | None = None
 
@@ -61,44 +61,56 @@ class FromFile(Model):
 
 
 class VggSpec(FromFile, OnImages):
+    """The built-in VGG."""
+
     kind: Literal["vgg"] = "vgg"
 
 
 class ModelSpec(FromFile, OnImages):
+    """The user's Keras model, which hpsearch trains."""
+
     key = "model"
     kind: Literal["model"] = "model"
     model: Annotated[_Reference, Option("A function that returns a compiled Keras model, as in nets.py:build.")]
 
 
 class FunctionSpec(FromFile):
+    """The user's function, which does its own training."""
+
     key = "objective"
     kind: Literal["function"] = "function"
     objective: Annotated[_Reference, Option("A function that returns or yields results, as in train.py:run.")]
 
 
 class CommandSpec(FromFile):
+    """The user's program, which prints its results."""
+
     key = "command"
     kind: Literal["command"] = "command"
-    command: Annotated[list[str], read_by(_words), Option("A program and its arguments, as in [python, train.py].")]
+    command: Annotated[
+        list[str], read_by(_read_command), Option("A program and its arguments, as in [python, train.py].")
+    ]
 
 
-class PythonSpec(Model):
+class PythonSpec(Validated):
     """An object that was passed to `search`. Only that call can supply it again."""
 
     kind: Literal["python"] = "python"
 
 
 class PythonOnImagesSpec(OnImages):
+    """Like `PythonSpec`, for an object that trains on images which hpsearch loaded, such as a `KerasObjective`."""
+
     kind: Literal["python_on_images"] = "python_on_images"
 
 
-class AskTellSpec(Model):
+class AskTellSpec(Validated):
     """The caller trains, and tells the results."""
 
     kind: Literal["ask_tell"] = "ask_tell"
 
 
-class ImportedSpec(Model):
+class ImportedSpec(Validated):
     """The trials were run by another tool."""
 
     kind: Literal["imported"] = "imported"

@@ -14,7 +14,7 @@ from hpsearch.study.lifecycle import SEARCHING_AGAIN, Phase
 from hpsearch.study.lock import claim
 from hpsearch.study.objective_specs import AskTellSpec, FromFile
 from hpsearch.study.record import Record, for_transfer
-from hpsearch.study.settings import RunOptions, Settings, some_edits
+from hpsearch.study.settings import RunOptions, Settings, abridged_list
 from hpsearch.study.store import FILE, Store
 
 _LIBRARIES = ("hpsearch", "numpy", "scipy", "ray", "tensorflow", "keras", "optuna", "scikit-optimize")
@@ -88,7 +88,7 @@ def _facts_for_going_on(stored: Record, settings: Settings, harmless_edit: bool)
     if edits := settings.edits_from(old):
         if not harmless_edit:
             raise InputError(
-                f"this study cannot go on, since its code changed: {some_edits(edits)}. Start a new one or, if the "
+                f"this study cannot go on, since its code changed: {abridged_list(edits)}. Start a new one or, if the "
                 "edit changes no score, say so with --harmless-edit (in Python, harmless_edit=True)"
             )
         facts["edits"] = [*stored.edits, {"changed": edits, "after_trials": len(stored.trials), "when": _now()}]

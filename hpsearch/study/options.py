@@ -28,7 +28,7 @@ class Option:
     fixed: bool = False  # a study does not go on if it has changed, since old and new trials would not compare
 
 
-class Model(BaseModel):
+class Validated(BaseModel):
     """Immutable, and checked whenever it is made. A mistake raises one InputError, which names the first wrong key."""
 
     # Building the validators is put off, since `--help` needs only the fields.

@@ -37,7 +37,7 @@ def plain_outcome(winner: Trial) -> Outcome:
     return Outcome(**won_by(winner), finalists=[], finalist_epochs=0, finalist_seconds=0.0, test={})
 
 
-def doubts(history: History, outcome: Mapping[str, Any] | None) -> list[str]:
+def winner_caveats(history: History, outcome: Mapping[str, Any] | None) -> list[str]:
     """What must be said before a winner is named, if it has not been shown to train to its end."""
     if history.leader is None:
         return []

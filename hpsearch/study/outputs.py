@@ -21,7 +21,7 @@ from hpsearch.util.caches import cache_folder
 from hpsearch.util.files import replacing
 
 PAGE_SUFFIXES = (".html", ".htm")
-Origin = dict[str, Any]  # the comparison that a file is a result of; empty for any other output
+Provenance = dict[str, Any]  # the comparison that a file is a result of; empty for any other output
 
 _SEAL = b"\n<!-- hpsearch "
 # Release 0.3.0 sealed nothing, so its reports are recognised by how they begin and end.
@@ -32,9 +32,9 @@ _UNSEALED_REPORT = re.compile(
 )
 
 
-def write_output(path: Path, content: bytes, force: bool = False, origin: Origin | None = None) -> None:
+def write_output(path: Path, content: bytes, force: bool = False, provenance: Provenance | None = None) -> None:
     """A file that already has this content may always be replaced. If forced, a link is replaced, not its target."""
-    about = json.dumps(origin or {}).replace(">", r"\u003e").encode()  # so that it cannot end a page's comment
+    about = json.dumps(provenance or {}).replace(">", r"\u003e").encode()  # so that it cannot end a page's comment
     if is_page := path.suffix.lower() in PAGE_SUFFIXES:
         content = _sealed(path, content, about)
     written = _hasher(path, content).hexdigest()
@@ -52,9 +52,9 @@ def check_output(path: Path, force: bool = False) -> None:
         raise InputError(f"cannot write {path}: it is a folder")
     if force or _is_vacant(path):
         return
-    if (origin := origin_of(path)) is None:
+    if (provenance := provenance_of(path)) is None:
         raise refusal(path)
-    if origin:
+    if provenance:
         raise refusal(path, "holds a comparison's results")
 
 
@@ -85,8 +85,8 @@ def _is_vacant(path: Path) -> bool:
     return not os.path.lexists(path) or checksum(path) == _hasher(path).hexdigest()
 
 
-def origin_of(path: Path) -> Origin | None:
-    """The origin that was recorded with the file. None if hpsearch did not write it, or if it has been changed."""
+def provenance_of(path: Path) -> Provenance | None:
+    """The provenance that was recorded with the file. None if hpsearch did not write it, or if it has been changed."""
     if (found := checksum(path)) is None:
         return None
     with suppress(OSError, ValueError):

@@ -27,13 +27,13 @@ class Best:
 
 
 class Record:
-    """What `Study.open` returns: a snapshot that later writes do not change."""
+    """What `Study.open` returns: the study as it stood then, which later writes do not change."""
 
     def __init__(self, store: Store, path: Path | None) -> None:
         self.path = path
         self._store = store
         self.live = path is not None and is_claimed(path)  # whether a search is writing to it
-        with store.snapshot():
+        with store.read_transaction():
             self.facts = store.facts()  # docs/storage.md lists them
             self.settings = Settings.read(store.settings())
             self.history = history = new_history(self.settings, self.facts.get("earlier"))
@@ -46,7 +46,7 @@ class Record:
                 history.add(trial)
             history.results = store.results()
             self.timings = store.timings()  # workers' seconds by activity
-            self._epoch_rows, self._job_rows, history.jobs, history.elapsed = store.extent()
+            self._epoch_rows, self._job_rows, history.jobs, history.elapsed = store.totals()
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {len(self.trials):,} trials by {self.settings.strategy}: {self.best}>"
@@ -106,23 +106,23 @@ class Record:
 
     def epoch_rows(self) -> list[tuple[Any, ...]]:
         """Every charged epoch in the order told, with the fields of `store.EpochRow`."""
-        with self._store.snapshot():
+        with self._store.read_transaction():
             return self._store.epochs(self._epoch_rows)
 
-    def some_epoch_rows(self, trials: list[int]) -> list[tuple[Any, ...]]:
+    def focused_epoch_rows(self, trials: list[int]) -> list[tuple[Any, ...]]:
         """The rows of these trials, and of every trial's first epoch."""
-        with self._store.snapshot():
-            return self._store.some_epochs(self._epoch_rows, trials)
+        with self._store.read_transaction():
+            return self._store.focused_epochs(self._epoch_rows, trials)
 
-    def epoch_numbers(self) -> np.ndarray:
+    def epoch_array(self) -> np.ndarray:
         """Every charged epoch's trial, value, elapsed and repeat, in a small part of the rows' memory."""
         fields = [("trial", int), ("value", float), ("elapsed", float), ("repeat", bool)]
-        with self._store.snapshot():
-            return np.fromiter(self._store.epoch_numbers(self._epoch_rows), fields)
+        with self._store.read_transaction():
+            return np.fromiter(self._store.numeric_epochs(self._epoch_rows), fields)
 
     def job_rows(self) -> list[tuple[Any, ...]]:
         """Every job in the order started, with the fields of `store.JobRow`."""
-        with self._store.snapshot():
+        with self._store.read_transaction():
             return self._store.jobs(self._job_rows)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import create_model
 
 from hpsearch.study.objective_specs import FILE_KINDS, OBJECTIVE_OPTIONS
-from hpsearch.study.options import Model
+from hpsearch.study.options import Validated
 from hpsearch.study.settings import RunOptions, Settings
 
 _SEARCH_OPTIONS = {key: option for key, option in Settings.options().items() if key not in RunOptions.options()}
@@ -37,7 +37,7 @@ def json_schema() -> dict[str, Any]:
         for name, field in model.model_fields.items()
         if (field.alias or name) in model.options()
     }
-    schema = create_model("StudyFile", __base__=Model, **fields).model_json_schema()
+    schema = create_model("StudyFile", __base__=Validated, **fields).model_json_schema()
     del schema["required"]
     properties = schema["properties"]
     for key, field in properties.items():

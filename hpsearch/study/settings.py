@@ -13,7 +13,7 @@ from hpsearch.space.parameters import Specs, long_form
 from hpsearch.space.values import Config, dumps, is_number, plain
 from hpsearch.strategies import NAMES, StrategySpec
 from hpsearch.study.objective_specs import AskTellSpec, ObjectiveSpec
-from hpsearch.study.options import Bytes, Model, NonNegative, Option, Positive, Seconds, one_of, read_by
+from hpsearch.study.options import Bytes, NonNegative, Option, Positive, Seconds, Validated, one_of, read_by
 
 DEFAULT_BUDGET = 20
 
@@ -53,7 +53,7 @@ def _trials(value: Any, key: str) -> list[Config]:
     return [plain(trial, f"{key}[{index}]") for index, trial in enumerate(value)]
 
 
-class RunOptions(Model):
+class RunOptions(Validated):
     """How a study is run, as opposed to what it searches. Any of these may change when it goes on."""
 
     workers: Annotated[
@@ -147,5 +147,5 @@ class Settings(RunOptions):
         return [name for name in new if old.get(name, new[name]) != new[name]] or sorted(old.keys() ^ new.keys())
 
 
-def some_edits(names: list[str]) -> str:
+def abridged_list(names: list[str]) -> str:
     return ", ".join(names[:5]) + (f" and {len(names) - 5:,} more" if len(names) > 5 else "")

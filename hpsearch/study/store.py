@@ -65,7 +65,7 @@ class JobRow(NamedTuple):
 
 
 class Store:
-    """All SQL. Writes belong inside `transaction`, and reads that must agree with each other inside `snapshot`."""
+    """All SQL. Writes belong inside `transaction`, and reads that must agree inside `read_transaction`."""
 
     def __init__(self, connection: sqlite3.Connection, file: Path | None, lock: BinaryIO | None = None) -> None:
         self._db = connection
@@ -112,7 +112,7 @@ class Store:
         copy = cls(_connect(":memory:"), file)
         with closing(store), _reading(file):
             store._db.backup(copy._db)
-        with copy.snapshot():
+        with copy.read_transaction():
             migrate(copy._db)
         return copy
 
@@ -139,7 +139,7 @@ class Store:
             yield
 
     @contextmanager
-    def snapshot(self) -> Iterator[None]:
+    def read_transaction(self) -> Iterator[None]:
         with _reading(self._file), self._db:
             self._db.execute("BEGIN")
             yield
@@ -213,7 +213,7 @@ class Store:
     def timings(self) -> dict[str, float]:
         return dict(self._db.execute("SELECT * FROM timings"))
 
-    def extent(self) -> tuple[int, int, int, float]:
+    def totals(self) -> tuple[int, int, int, float]:
         """The numbers of epoch rows, of job rows and of proposals, and the latest time on record."""
         return self._db.execute(
             "SELECT (SELECT ifnull(max(rowid), 0) FROM epochs), count(*), count(*) FILTER (WHERE NOT redone),"
@@ -224,14 +224,14 @@ class Store:
     def epochs(self, limit: int) -> list[tuple[Any, ...]]:
         return self._db.execute("SELECT * FROM epochs ORDER BY rowid LIMIT ?", (limit,)).fetchall()
 
-    def some_epochs(self, limit: int, trials: list[int]) -> list[tuple[Any, ...]]:
+    def focused_epochs(self, limit: int, trials: list[int]) -> list[tuple[Any, ...]]:
         return self._db.execute(
             "SELECT * FROM epochs WHERE (:limit < 0 OR rowid <= :limit)"
             " AND (epoch = 1 OR trial IN (SELECT value FROM json_each(:trials))) ORDER BY rowid",
             {"limit": limit, "trials": dumps(trials)},
         ).fetchall()
 
-    def epoch_numbers(self, limit: int) -> Iterator[tuple[int, float | None, float, bool]]:
+    def numeric_epochs(self, limit: int) -> Iterator[tuple[int, float | None, float, bool]]:
         return self._db.execute("SELECT trial, value, elapsed, repeat FROM epochs ORDER BY rowid LIMIT ?", (limit,))
 
     def jobs(self, limit: int) -> list[tuple[Any, ...]]:

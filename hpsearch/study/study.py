@@ -22,7 +22,7 @@ from hpsearch.strategies import Strategy
 from hpsearch.study.defaults import check_arguments, default_score, make_settings, python_options
 from hpsearch.study.lifecycle import SEARCHING_AGAIN, Ending, Phase
 from hpsearch.study.metrics import read_result
-from hpsearch.study.next_job import Work, limit_reached, next_work, with_remark
+from hpsearch.study.next_job import Work, limit_reached, next_work, with_work_left_undone
 from hpsearch.study.objective_specs import AskTellSpec, ImportedSpec
 from hpsearch.study.opening import open_store
 from hpsearch.study.outcome import Outcome
@@ -298,7 +298,9 @@ class Study(Record):
             self._end_search(ending)
 
     def _end_search(self, ending: Ending) -> None:
-        self._set_fact("ending", with_remark(ending, self.history, self.strategy, self.settings.trials)._asdict())
+        self._set_fact(
+            "ending", with_work_left_undone(ending, self.history, self.strategy, self.settings.trials)._asdict()
+        )
         is_run = not isinstance(self.settings.objective, AskTellSpec | ImportedSpec)
         owes_winner = is_run and self.history.leader and not self.outcome
         self._set_fact("phase", Phase.FINALISTS if owes_winner else Phase.FINISHED)
