@@ -26,6 +26,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 def write_whole(path: Path, content: bytes) -> None:
     """An atomic write with `fsync`, for a file that must be on disk before anything refers to it."""
+    new_folders = [folder for folder in path.parents if not os.path.lexists(folder)]
     try:
         with replacing(path) as draft, draft.open("wb") as file:
             file.write(content)
@@ -33,3 +34,14 @@ def write_whole(path: Path, content: bytes) -> None:
             os.fsync(file.fileno())
     except InputError as error:
         raise SearchError(str(error)) from None
+    for entry in (path, *new_folders):  # a name is on disk only once the folder that lists it is
+        _sync_folder(entry.parent)
+
+
+def _sync_folder(folder: Path) -> None:
+    with suppress(OSError):  # some file systems cannot sync a folder
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
