@@ -3,6 +3,7 @@
 import inspect
 import os
 from collections.abc import Callable
+from keyword import iskeyword
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -20,12 +21,12 @@ HarmlessEdit = Annotated[
 
 def with_settings_flags(command: Callable[..., None]) -> Callable[..., None]:
     """Adds a flag for each setting whose `Option` names this command. `overrides` gets them by their keys."""
-    # The suffix keeps a key such as `from` apart from Python's keywords.
-    keys = {f"{key}_": key for key, option in OPTIONS.items() if command.__name__ in option.commands}
+    taken = (key for key, option in OPTIONS.items() if command.__name__ in option.commands)
+    keys = {f"{key}_" if iskeyword(key) else key: key for key in taken}  # by parameter, which cannot be called `from`
 
-    def with_overrides(**given: Any) -> None:
-        overrides = {key: _flag_value(key, given.pop(name)) for name, key in keys.items()}
-        command(**given, overrides=overrides)
+    def with_overrides(*arguments: Any, **given: Any) -> None:
+        overrides = {key: _flag_value(key, given.pop(name, None)) for name, key in keys.items()}
+        command(*arguments, **given, overrides=overrides)
 
     own = [each for each in inspect.signature(command).parameters.values() if each.name != "overrides"]
     parameters = [*own, *(_flag(name, key) for name, key in keys.items())]
