@@ -76,10 +76,15 @@ class Trial:
         return math.inf if self.broken or self.value is None else self.sign * self.value
 
     @property
-    def precedence(self) -> tuple[bool, bool, float, int]:
-        """A sort key, best first: finished trials first and broken ones last, then by score, then the earliest."""
+    def tier(self) -> int:
+        """0 if finished, 1 if unfinished and 2 if broken. A trial beats all of a higher tier, whatever their scores."""
+        return 0 if self.state is State.FINISHED else 2 if self.broken else 1
+
+    @property
+    def precedence(self) -> tuple[int, float, int]:
+        """A sort key, best first: by tier, then by score, then the earliest."""
         loss = math.inf if self.value is None else self.sign * self.value
-        return self.state is not State.FINISHED, self.broken, loss, self.number
+        return self.tier, loss, self.number
 
     def losses(self) -> Floats:
         """Its score after each epoch, times `sign`. Infinite where it diverged."""
@@ -137,8 +142,8 @@ class History:
     @property
     def contenders(self) -> list[Trial]:
         """The trials that may win: the finished ones; failing those, the unfinished; failing those, the broken."""
-        tier = self.leader and self.leader.precedence[:2]
-        return [trial for trial in self.trials if trial.scored_epoch and trial.precedence[:2] == tier]
+        tier = self.leader and self.leader.tier
+        return [trial for trial in self.trials if trial.scored_epoch and trial.tier == tier]
 
     @property
     def fruitless(self) -> bool:

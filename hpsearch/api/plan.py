@@ -1,4 +1,4 @@
-"""From a study file and flags to all that a run needs."""
+"""Makes a run's plan from a study file and flags: its settings, strategy and objective, loaded and checked."""
 
 import hashlib
 import os
@@ -100,7 +100,7 @@ def digest_of(written: Mapping[str, Any]) -> str:
 
 @contextmanager
 def locating_errors(file: Path | None, flags: Mapping[str, Any]) -> Iterator[None]:
-    """Says whether a mistake is in the file or in a flag."""
+    """Opens the message of each input error with where the mistake is: the flag, or else the file."""
     try:
         yield
     except InputError as error:

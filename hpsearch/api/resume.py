@@ -1,4 +1,4 @@
-"""From a stored study and flags to all that going on with it needs."""
+"""Makes the plan for `hpsearch resume`, from a stored study and flags."""
 
 import os
 from collections.abc import Mapping
@@ -22,7 +22,11 @@ _LIMITS = {StopReason.BUDGET: "budget", StopReason.TIME: "time"}
 
 
 def plan_to_resume(folder: Path, overrides: Mapping[str, Any], harmless_edit: bool = False) -> Plan:
-    """A study goes on as it was stored. Its study file is read again only where it may have been mended."""
+    """The study goes on with its stored settings.
+
+    An edited study file is read in full if no trial has a sound result. After a failure, or with `harmless_edit`, only
+    the key that names the objective is read. Otherwise the edit is ignored, with a note.
+    """
     record, flags = Study.open(folder), given_in(overrides, Path.cwd())
     settings, spec = record.settings, record.settings.objective
     if record.live:
@@ -30,9 +34,9 @@ def plan_to_resume(folder: Path, overrides: Mapping[str, Any], harmless_edit: bo
     if not isinstance(spec, FromFile):
         raise InputError(f"{folder} was not made by `hpsearch run`; repeat the Python call that made it, with its path")
 
-    follow = partial(_relocated, old_folder=spec.study_folder or str(folder), folder=folder)
-    spec, notes = spec.with_paths(follow), []
-    changes: dict[str, Any] = {"address": None}  # the study may since have been carried to another machine
+    relocate = partial(_relocated, old_folder=spec.study_folder or str(folder), folder=folder)
+    spec, notes = spec.with_paths(relocate), []
+    changes: dict[str, Any] = {"address": None}  # not kept, since the study may now be on another machine
     if spec.file and (file := _edited_file(spec)):
         if record.history.fruitless:
             return read_plan(file, spec.file.overrides | changes | flags)
@@ -40,7 +44,7 @@ def plan_to_resume(folder: Path, overrides: Mapping[str, Any], harmless_edit: bo
             spec = _with_code_from(spec, file)
         else:
             notes.append(f"{file} has changed. This study goes on with the settings that it began with.")
-    # A new limit lifts the other only if that one ended the search.
+    # Given a new --budget or --time, drop the limit that ended the search, or it would end it again at once.
     if record.ending and record.ending.reason in _LIMITS and flags.keys() & _LIMITS.values():
         changes[_LIMITS[record.ending.reason]] = None
     with locating_errors(None, flags):
@@ -49,7 +53,7 @@ def plan_to_resume(folder: Path, overrides: Mapping[str, Any], harmless_edit: bo
                 raise SettingError(key, "this study's objective loads its own data")
             spec = spec.updated(**{key: flags[key]})
         changes |= {key: value for key, value in flags.items() if key not in OBJECTIVE_OPTIONS}
-        settings = settings.updated(**changes, strategy=settings.strategy.with_paths(follow))
+        settings = settings.updated(**changes, strategy=settings.strategy.with_paths(relocate))
     options, _, gpu_notes = with_usable_gpus(settings, spec)
     _, strategy = make_strategy(settings.strategy)
     workload, images = load_workload(spec)
@@ -58,7 +62,7 @@ def plan_to_resume(folder: Path, overrides: Mapping[str, Any], harmless_edit: bo
 
 
 def _relocated(path: str, old_folder: str, folder: Path) -> str:
-    """A path that is gone may have moved along with the study."""
+    """If the path is gone, the same one relative to the study's new folder, since both may have moved together."""
     moved = os.path.normpath(folder.absolute() / os.path.relpath(path, old_folder))
     return moved if not Path(path).exists() and Path(moved).exists() else path
 
@@ -66,7 +70,7 @@ def _relocated(path: str, old_folder: str, folder: Path) -> str:
 def _edited_file(spec: FileSpec) -> Path | None:
     assert spec.file
     file = Path(spec.workdir, spec.file.name)
-    with suppress(InputError):  # whatever is wrong with it is told only if it is needed
+    with suppress(InputError):  # an unreadable file counts as edited; its error shows only if it is read again
         if not file.is_file() or digest_of(read_yaml(file)) == spec.file.digest:
             return None
     return file

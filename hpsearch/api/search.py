@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from hpsearch.analysis.status import result_lines
+from hpsearch.api.folder import check_folder, write_own_report
 from hpsearch.api.workloads import with_objective
-from hpsearch.execution.own_files import check_unused
 from hpsearch.execution.run import run_studies
 from hpsearch.execution.stages import ResultCallback
 from hpsearch.execution.workload import Workload
@@ -19,7 +19,6 @@ from hpsearch.space.values import Config
 from hpsearch.study.defaults import check_arguments, default_score, make_settings, python_options
 from hpsearch.study.objective_specs import OnImages
 from hpsearch.study.opening import new_folder
-from hpsearch.study.outputs import check_output
 from hpsearch.study.record import Record
 from hpsearch.study.study import Study
 from hpsearch.util.text import printable
@@ -56,22 +55,19 @@ def search(
     score = default_score(path, objective.makes_models) if score is None else score
     options |= {"parameters": parameters, "trials": trials, "strategy": strategy, "budget": budget, "time": time}
     options |= {"epochs": epochs, "metric": metric, "goal": goal, "score": score, "seed": seed}
-    settings, chooser = make_settings(options)
+    settings, strategy = make_settings(options)
     settings = with_objective(settings, objective.spec, objective)
     script = getattr(sys.modules["__main__"], "__file__", None)
     data = (Path(spec.data),) if isinstance(spec := objective.spec, OnImages) and spec.data else ()
     workload = Workload(objective, Path.cwd(), (Path(script).absolute().parent,) if script else (), data)
     if path is not None:
-        check_unused(Path(path).expanduser(), force)
-        check_output(Path(path).expanduser() / "report.html", force)
+        check_folder(Path(path).expanduser(), force)
     folder = new_folder() if path is None and objective.makes_models else path
-    study = Study.from_settings(settings, chooser, folder, warm_start, harmless_edit)
+    study = Study.from_settings(settings, strategy, folder, warm_start, harmless_edit)
     with study, progress_display(settings, progress) as watch:
         run_studies([study], workload, settings, watch, on_result, force=force)
     if progress:
         print(*map(printable, result_lines(study)), sep="\n")
     if study.path:
-        from hpsearch.report.page import write_report
-
-        write_report([study], study.path / "report.html", force=force)
+        write_own_report(study, study.path, force)
     return study

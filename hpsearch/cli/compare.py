@@ -55,17 +55,17 @@ def compare(
         )
     names = None if strategies is None else _listed(strategies)
     results = Results(out, force)
-    contest: dict[str, Any] = {"strategies": names, "baseline": baseline, "target": target, "approve": results.approve}
-    contest |= {} if seeds is None else {"seeds": seeds}
+    arguments: dict[str, Any] = {"strategies": names, "baseline": baseline, "target": target}
+    arguments |= {"approve": results.approve} | ({} if seeds is None else {"seeds": seeds})
     if not replay:
-        comparison, out = _train(file, overrides, contest, out, harmless_edit, force)
+        comparison, out = _train(file, overrides, arguments, out, harmless_edit, force)
     else:
         given = {key: value for key, value in overrides.items() if value is not None}
         for key in given:
             if key not in _FOR_REPLAY:
                 raise InputError(f"--replay trains nothing, so it takes no {flag_of(key)}")
-        comparison = compare_by_replay(file, **given, **contest)
-    _deliver(comparison, results, out or new_folder())
+        comparison = compare_by_replay(file, **given, **arguments)
+    _show_and_write(comparison, results, out or new_folder())
 
 
 def _listed(strategies: str) -> list[Any]:
@@ -78,7 +78,7 @@ def _listed(strategies: str) -> list[Any]:
 def _train(
     file: Path | None,
     overrides: dict[str, Any],
-    contest: dict[str, Any],
+    arguments: dict[str, Any],
     out: Path | None,
     harmless_edit: bool,
     force: bool,
@@ -87,14 +87,14 @@ def _train(
     from hpsearch.api.plan import read_plan
     from hpsearch.report.progress import progress_display
 
-    # Every search names its own strategy. This one only keeps the file's from deciding the space and the budget.
+    # Each search replaces this strategy. The file's own, if `manual` or `grid`, would change the space or the budget.
     plan = read_plan(file, overrides | {"strategy": "random"})
     plan = replace(plan, harmless_edit=harmless_edit)
     folder = out or new_folder()
     say(*plan.notes)
     try:
         with progress_display(plan.options, sys.stdout.isatty()) as watch:
-            return compare_by_training(plan, folder, watch=watch, tell=say, force=force, **contest), folder
+            return compare_by_training(plan, folder, watch=watch, tell=say, force=force, **arguments), folder
     except KeyboardInterrupt:
         command = shlex.join(["hpsearch", *sys.argv[1:], *([] if out else ["--out", str(folder)])])
         say(f"Interrupted. Every finished epoch is kept. Go on with: {command}", error=True)
@@ -104,7 +104,7 @@ def _train(
             folder.rmdir()
 
 
-def _deliver(comparison: "Comparison", results: "Results", folder: Path) -> None:
+def _show_and_write(comparison: "Comparison", results: "Results", folder: Path) -> None:
     from hpsearch.report.comparison import table_caption, verdict_table
 
     table = verdict_table(comparison).to_string(index=False)

@@ -38,25 +38,26 @@ for command in (
 
 
 def main() -> None:
-    grow_gpu_memory()  # this process runs the user's file too, beside the workers
-    atexit.register(_on_signals, signal.SIG_IGN)  # as it ends, Python gives handled signals their fatal default back
+    grow_gpu_memory()  # the user's file is imported here too, and must not take the workers' GPU memory
+    # While it shuts down, Python restores the default handlers, so a late Ctrl-C would change the exit status.
+    atexit.register(_on_signals, signal.SIG_IGN)
     code = INTERRUPTED
     try:
         _on_signals(_interrupt)
         code = _run_command()
-        _leave_on_signals(code)
+        _exit_on_signals(code)
     except KeyboardInterrupt:
-        _leave_on_signals(code)
+        _exit_on_signals(code)
     sys.exit(code)
 
 
 def _interrupt(*_: object) -> None:
-    if not isinstance(sys.exception(), KeyboardInterrupt):  # a second one must not cut the first one's clean-up short
+    if not isinstance(sys.exception(), KeyboardInterrupt):  # a second Ctrl-C must not cut the clean-up short
         raise KeyboardInterrupt
 
 
-def _leave_on_signals(code: int) -> None:
-    """All is said and stored, so there is nothing left to interrupt but the wait for threads and libraries to end."""
+def _exit_on_signals(code: int) -> None:
+    """The command is over and its results are stored, so a signal now only skips the wait for threads to end."""
     _on_signals(lambda *_: os._exit(code))
 
 

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from hpsearch.api.folder import REPORT
 from hpsearch.cli.options import Force
 
 
@@ -19,7 +20,7 @@ def report(
     """Explain a study in one HTML file that works offline."""
     from hpsearch.report.page import write_report
 
-    out = out or (folders[0] / "report.html" if len(folders) == 1 else Path("side-by-side.html"))
+    out = out or (folders[0] / REPORT if len(folders) == 1 else Path("side-by-side.html"))
     write_report(folders, out, trial, force=force)
     typer.echo(f"Wrote {out}")
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from hpsearch.analysis.status import result_lines, status_of
+from hpsearch.api.folder import REPORT, check_folder, write_own_report
 from hpsearch.cli import options as o
 from hpsearch.cli.status import ending_line, failure_lines, say
 from hpsearch.errors import InputError, SearchError
@@ -33,12 +34,11 @@ def run(
     """Start a search. With no arguments, it tunes a VGG on a sample of Fashion-MNIST."""
     began = time.monotonic()
     from hpsearch.api.plan import read_plan
-    from hpsearch.execution.own_files import check_unused
 
     if out and (out / FILE).exists():
         raise InputError(f"--out: {out} already holds a study; go on with `{_resume_command(out)}`, or name another")
     if out:
-        check_unused(out, force)
+        check_folder(out, force)
     _run_plan(read_plan(file, overrides), out or new_folder(), began, force)
 
 
@@ -53,7 +53,9 @@ def resume(
     began = time.monotonic()
     from hpsearch.api.resume import plan_to_resume
 
-    _run_plan(plan_to_resume(folder, overrides, harmless_edit), folder, began, force)
+    plan = plan_to_resume(folder, overrides, harmless_edit)
+    check_folder(folder, force)
+    _run_plan(plan, folder, began, force)
 
 
 def schema() -> None:
@@ -64,9 +66,7 @@ def schema() -> None:
 def _run_plan(plan: "Plan", folder: Path, began: float, force: bool) -> None:
     from hpsearch.execution.run import run_studies
     from hpsearch.report.progress import progress_display
-    from hpsearch.study.outputs import check_output
 
-    check_output(folder / "report.html", force)
     again = _resume_command(folder, plan.options.address)
     with plan.open(folder) as study:
         say(*_opening_lines(plan, folder, len(study.trials)))
@@ -79,10 +79,8 @@ def _run_plan(plan: "Plan", folder: Path, began: float, force: bool) -> None:
         except SearchError as error:
             raise SearchError(f"{error}\nOnce mended: {again}") from None
 
-    from hpsearch.report.page import write_report
-
-    write_report([study], folder / "report.html", force=force)
-    files = [name for name in ("report.html", "best.keras", "best.yaml") if (folder / name).exists()]
+    write_own_report(study, folder, force)
+    files = [name for name in (REPORT, "best.keras", "best.yaml") if (folder / name).exists()]
     facts = status_of(study)
     say("", ending_line(facts), *failure_lines(facts, tracebacks=False), *result_lines(study))
     say(f"Files: {', '.join(str(folder / name) for name in files)}")

@@ -23,6 +23,7 @@ def make_settings(given: Mapping[str, Any]) -> tuple[Settings, Strategy]:
 
 
 def python_options() -> list[str]:
+    """The options by their names as Python arguments, such as `warm_start` for the key `from`."""
     return [name for name, field in Settings.model_fields.items() if (field.alias or name) in Settings.options()]
 
 
@@ -33,7 +34,7 @@ def check_arguments(given: Mapping[str, Any], valid: list[str]) -> None:
 
 
 def complete(settings: Settings, strategy: Strategy, strict: bool = True) -> Settings:
-    """Unless `strict`, hand-picked trials may lie outside the space."""
+    """Fills in the first trials and the budget. Unless `strict`, hand-picked trials may lie outside the space."""
     parameters, first = _first_trials(settings, strict)
     settings = settings.updated(parameters=parameters, trials=first)
     if settings.budget or settings.time:
@@ -42,7 +43,10 @@ def complete(settings: Settings, strategy: Strategy, strict: bool = True) -> Set
 
 
 def default_score(path: str | Path | None, keeps_weights: bool) -> Score:
-    """A stored study keeps its rule. A best epoch counts only where its weights are handed back."""
+    """The `score` of the study stored at `path`, if there is one.
+
+    Otherwise "best" if the best epoch's weights are kept, and else "last", as the user gets no earlier epoch's model.
+    """
     if path is not None and ((folder := Path(path).expanduser()) / FILE).exists():
         with closing(Store.read(folder)) as store, store.read_transaction():
             return store.settings()["score"]
@@ -65,5 +69,5 @@ def _first_trials(settings: Settings, strict: bool) -> tuple[Specs, list[Config]
         if not picked and not space.has_defaults and space.free:
             raise SettingError("trials", "strategy manual runs the configurations listed here, and there are none")
         return specs, picked or [defaults]
-    wanted = space.has_defaults and space.key(defaults) not in map(space.key, picked)
-    return specs, [defaults, *picked] if wanted else picked
+    defaults_first = space.has_defaults and space.key(defaults) not in map(space.key, picked)
+    return specs, [defaults, *picked] if defaults_first else picked

@@ -7,7 +7,11 @@ from hpsearch.errors import InputError, likely_meant
 
 
 class ResultError(InputError):
-    """A mistake in the study if it comes first; after sound results, a fault of one trial."""
+    """A result that lacks the metric.
+
+    If no trial has given a valid one, the metric's name is likely wrong and the search stops. Otherwise
+    only that trial fails.
+    """
 
 
 def numbers_in(result: Any) -> float | dict[str, float]:

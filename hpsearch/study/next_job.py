@@ -22,7 +22,7 @@ class Work(NamedTuple):
 
 
 def limit_reached(history: History, strategy: Strategy) -> Ending | None:
-    """A job that was cut off is paid for already, so only the time can stop it from being redone."""
+    """The time or the budget, if one is used up. An interrupted job is already budgeted for, so it is still redone."""
     if history.seconds_left <= 0:
         return _TIME_UP
     left = history.epochs_left if strategy.stops_early else (history.budget or math.inf) - len(history.trials)
@@ -52,7 +52,7 @@ def next_work(history: History, strategy: Strategy, first: list[Config]) -> Work
 
 
 def with_work_left_undone(ending: Ending, history: History, strategy: Strategy, first: list[Config]) -> Ending:
-    """Adds what a limit has left undone."""
+    """Adds to its words what the budget or the time cut off, such as the rest of a grid."""
     if ending.reason not in (StopReason.BUDGET, StopReason.TIME):
         return ending
     waiting = len(first) - len(history.trials)

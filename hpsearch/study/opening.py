@@ -71,9 +71,9 @@ def open_store(settings: Settings, folder: Path | None, earlier: Record | None, 
 
 
 def _starts_over(stored: Record, settings: Settings) -> bool:
-    """Whether these settings mend a study that has nothing to lose, so that its trials are run anew."""
+    """Whether to drop the stored trials: none has a sound result, and the settings or the code have changed since."""
     old = stored.settings
-    # Under ask and tell there is no code to mend, but a misspelt metric may be put right before the first result.
+    # Under ask and tell, that holds only before the first result, which lets a misspelt metric be corrected.
     nothing_to_lose = (
         not stored.history.spent if isinstance(settings.objective, AskTellSpec) else stored.history.fruitless
     )
@@ -96,10 +96,13 @@ def _facts_for_going_on(stored: Record, settings: Settings, harmless_edit: bool)
 
 
 def _with_stored_objective(settings: Settings, old: Settings) -> Settings:
-    """A caller that knows less about the objective than the study does must not make it forget how to resume."""
+    """Keeps the stored objective and run options where the caller names none that could replace them.
+
+    Otherwise, opening a study of `hpsearch run` from Python would leave `hpsearch resume` nothing to run.
+    """
     new = settings.objective
-    knows_less = isinstance(new, AskTellSpec) or (isinstance(old.objective, FromFile) and not isinstance(new, FromFile))
-    kept = {name: getattr(old, name) for name in ("objective", *RunOptions.model_fields)} if knows_less else {}
+    keep = isinstance(new, AskTellSpec) or (isinstance(old.objective, FromFile) and not isinstance(new, FromFile))
+    kept = {name: getattr(old, name) for name in ("objective", *RunOptions.model_fields)} if keep else {}
     return settings.updated(**kept, code=settings.code or old.code)
 
 

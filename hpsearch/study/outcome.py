@@ -37,11 +37,16 @@ def plain_outcome(winner: Trial) -> Outcome:
     return Outcome(**won_by(winner), finalists=[], finalist_epochs=0, finalist_seconds=0.0, test={})
 
 
+def winner_of(history: History, outcome: Mapping[str, Any] | None) -> Trial | None:
+    """The trial that the finalists' round chose or, without one, the leader. None before any finite value."""
+    return history.trials[outcome["trial"]] if outcome else history.leader
+
+
 def winner_caveats(history: History, outcome: Mapping[str, Any] | None) -> list[str]:
-    """What must be said before a winner is named, if it has not been shown to train to its end."""
-    if history.leader is None:
+    """Warnings to show before the winner: that it did not finish, or that it broke down when retrained."""
+    if (winner := winner_of(history, outcome)) is None:
         return []
-    winner, said = history.trials[outcome["trial"]] if outcome else history.leader, []
+    said = []
     if winner.state is not State.FINISHED:
         first = "The winner did not run to its end" if history.any_finished else "No trial ran to its end"
         fate = f"{winner.state} after" if winner.broken else "has trained for"

@@ -13,8 +13,9 @@ from hpsearch.space.parameters import read_space
 from hpsearch.space.values import Config
 from hpsearch.study.lifecycle import Ending, Phase, StopReason
 from hpsearch.study.lock import is_claimed
+from hpsearch.study.outcome import winner_of
 from hpsearch.study.settings import Settings
-from hpsearch.study.store import Store
+from hpsearch.study.store import ALL_ROWS, Store
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,8 @@ class Best:
 
 class Record:
     """What `Study.open` returns: the study as it stood then, which later writes do not change."""
+
+    _frozen = True  # false for a `Study`, which is itself the writer
 
     def __init__(self, store: Store, path: Path | None) -> None:
         self.path = path
@@ -46,7 +49,11 @@ class Record:
                 history.add(trial)
             history.results = store.results()
             self.timings = store.timings()  # workers' seconds by activity
-            self._epoch_rows, self._job_rows, history.jobs, history.elapsed = store.totals()
+            totals = store.totals()
+        history.jobs, history.elapsed = totals.proposals, totals.elapsed
+        # Rows are read on demand, so these limits leave out any that a running search adds in the meantime.
+        self._epoch_limit = totals.epoch_rows if self._frozen else ALL_ROWS
+        self._job_limit = totals.job_rows if self._frozen else ALL_ROWS
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {len(self.trials):,} trials by {self.settings.strategy}: {self.best}>"
@@ -57,8 +64,7 @@ class Record:
 
     @property
     def winner(self) -> Trial | None:
-        """The trial that the finalists' round chose or, without one, the leader. None before any finite value."""
-        return self.trials[self.outcome["trial"]] if self.outcome else self.history.leader
+        return winner_of(self.history, self.outcome)
 
     @property
     def best(self) -> Best | None:
@@ -107,23 +113,23 @@ class Record:
     def epoch_rows(self) -> list[tuple[Any, ...]]:
         """Every charged epoch in the order told, with the fields of `store.EpochRow`."""
         with self._store.read_transaction():
-            return self._store.epochs(self._epoch_rows)
+            return self._store.epochs(self._epoch_limit)
 
     def focused_epoch_rows(self, trials: list[int]) -> list[tuple[Any, ...]]:
-        """The rows of these trials, and of every trial's first epoch."""
+        """Like `epoch_rows`, but only every epoch of these trials and the first epoch of the others."""
         with self._store.read_transaction():
-            return self._store.focused_epochs(self._epoch_rows, trials)
+            return self._store.focused_epochs(self._epoch_limit, trials)
 
     def epoch_array(self) -> np.ndarray:
-        """Every charged epoch's trial, value, elapsed and repeat, in a small part of the rows' memory."""
+        """Every charged epoch's trial, value, elapsed and repeat. It takes far less memory than `epoch_rows`."""
         fields = [("trial", int), ("value", float), ("elapsed", float), ("repeat", bool)]
         with self._store.read_transaction():
-            return np.fromiter(self._store.numeric_epochs(self._epoch_rows), fields)
+            return np.fromiter(self._store.numeric_epochs(self._epoch_limit), fields)
 
     def job_rows(self) -> list[tuple[Any, ...]]:
         """Every job in the order started, with the fields of `store.JobRow`."""
         with self._store.read_transaction():
-            return self._store.jobs(self._job_rows)
+            return self._store.jobs(self._job_limit)
 
 
 def new_history(settings: Settings, earlier: dict[str, Any] | None = None) -> History:

@@ -13,6 +13,7 @@ from hpsearch.space.values import dumps, loads
 from hpsearch.study.migrations import FORMAT_VERSION, migrate
 
 FILE = "study.db"
+ALL_ROWS = -1  # as a limit: SQLite takes a negative one for none
 _APPLICATION_ID = int.from_bytes(b"hpsr")
 
 _SCHEMA = f"""
@@ -40,7 +41,7 @@ CREATE TABLE inbox (command TEXT NOT NULL, sent TEXT NOT NULL, answer TEXT);
 
 
 class EpochRow(NamedTuple):
-    """One charged epoch. A `repeat` cost budget, but is no part of the trial's curve."""
+    """One epoch that was charged to the budget."""
 
     trial: int
     epoch: int
@@ -48,11 +49,11 @@ class EpochRow(NamedTuple):
     metrics: str  # a JSON object of numbers, which may be NaN or Infinity
     seconds: float
     elapsed: float  # on the study's clock, when it was told
-    repeat: bool
+    repeat: bool  # trained again for lack of a checkpoint, or told after a NaN; no part of the trial's curve
 
 
 class JobRow(NamedTuple):
-    """Some epochs of one trial on one worker. `redone` takes up a job that was cut off."""
+    """Some epochs of one trial on one worker."""
 
     trial: int
     first_epoch: int
@@ -61,7 +62,14 @@ class JobRow(NamedTuple):
     host: str | None
     started: float
     ended: float | None
-    redone: bool
+    redone: bool  # it takes the place of a job that was cut off
+
+
+class Totals(NamedTuple):
+    epoch_rows: int
+    job_rows: int
+    proposals: int  # the jobs, not counting those that redo one
+    elapsed: float  # the latest time on record
 
 
 class Store:
@@ -190,7 +198,7 @@ class Store:
         self._db.execute("UPDATE settings SET after_trials = 0")
 
     def settings(self) -> dict[str, Any]:
-        """The latest."""
+        """The latest version: one is added whenever a study goes on with other settings."""
         return loads(self._db.execute("SELECT content FROM settings ORDER BY rowid DESC LIMIT 1").fetchone()[0])
 
     def facts(self) -> dict[str, Any]:
@@ -213,13 +221,13 @@ class Store:
     def timings(self) -> dict[str, float]:
         return dict(self._db.execute("SELECT * FROM timings"))
 
-    def totals(self) -> tuple[int, int, int, float]:
-        """The numbers of epoch rows, of job rows and of proposals, and the latest time on record."""
-        return self._db.execute(
+    def totals(self) -> Totals:
+        row = self._db.execute(
             "SELECT (SELECT ifnull(max(rowid), 0) FROM epochs), count(*), count(*) FILTER (WHERE NOT redone),"
             " max(ifnull(max(ifnull(ended, started)), 0.0),"
             "     ifnull((SELECT elapsed FROM epochs ORDER BY rowid DESC LIMIT 1), 0.0)) FROM jobs"
         ).fetchone()
+        return Totals(*row)
 
     def epochs(self, limit: int) -> list[tuple[Any, ...]]:
         return self._db.execute("SELECT * FROM epochs ORDER BY rowid LIMIT ?", (limit,)).fetchall()
@@ -247,8 +255,9 @@ def _progress(trial: Trial) -> tuple[Any, ...]:
 
 
 def _close(connection: sqlite3.Connection, lock: BinaryIO | None) -> None:
-    if lock:
-        # At rest a study is one file, which opens on read-only media too. A reader may prevent that; no harm done.
+    if lock:  # only a writer has one
+        # Leaving WAL mode makes the study one file, which opens on read-only media too. It fails while a reader has
+        # the file open, and the study then stays valid in WAL mode.
         with suppress(sqlite3.Error):
             connection.execute("PRAGMA busy_timeout = 0")
             connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")

@@ -32,7 +32,7 @@ from hpsearch.study.store import EpochRow, JobRow, Store
 
 Clock = Callable[[], float]
 
-# Running a notebook's cell again opens a folder that the cell's last study still holds.
+# The open studies by folder. A new Study closes an older one there, so that a notebook's cell can be run again.
 _writers: weakref.WeakValueDictionary[Path, "Study"] = weakref.WeakValueDictionary()
 
 
@@ -56,6 +56,8 @@ class _Lease:
 
 class Study(Record):
     """A search that hands out jobs and records their results. Given a folder that holds it already, it goes on."""
+
+    _frozen = False
 
     def __init__(
         self,
@@ -81,8 +83,8 @@ class Study(Record):
         score = default_score(path, keeps_weights=False) if score is None else score
         options |= {"parameters": parameters, "trials": trials, "strategy": strategy, "budget": budget, "time": time}
         options |= {"epochs": epochs, "metric": metric, "goal": goal, "score": score, "seed": seed}
-        settings, chooser = make_settings(options | {"pausable": pausable})
-        self._begin(settings, chooser, path, warm_start, clock)
+        settings, strategy = make_settings(options | {"pausable": pausable})
+        self._begin(settings, strategy, path, warm_start, clock)
 
     @classmethod
     def from_settings(
@@ -120,22 +122,21 @@ class Study(Record):
             _writers[folder.resolve()] = self
         self._closed_because: str | None = None
         self.strategy = strategy
-        self._epoch_rows = self._job_rows = -1  # its own rows all belong to it
         self._mutex = threading.RLock()
         self._leases: dict[int, _Lease] = {}
-        self._just_paused: list[Trial] = []
+        self._just_paused: list[Trial] = []  # without checkpoints, these can go on only as the very next job
         self._clock, self._clock_zero = clock, clock() - self.history.elapsed
         with self._writing():
             self._store.end_open_jobs(self.history.elapsed)
             for trial in self.trials:
                 if trial.pending or (trial.saved and not settings.pausable):
                     trial.state = State.INTERRUPTED if trial.pending else trial.state
-                    trial.saved *= settings.pausable
+                    self._lose_worker_state(trial)
                     self._store.update_trial(trial)
             self._end_at_a_limit()
 
     def close(self) -> None:
-        """Let go of the folder. The study can still be read."""
+        """Unlock the folder. The study can still be read."""
         self._close("it has been closed; make a new Study with that path to go on")
 
     def __enter__(self) -> Self:
@@ -168,7 +169,7 @@ class Study(Record):
             raise InputError(f"seconds: expected a time of at least 0, not {seconds!r}")
         with self._mutex:
             told, lease, now = self._trial(trial), self._leases.get(trial), self._tick()
-            # A loop that does not break at a NaN goes on telling. Those epochs cost, but do not count.
+            # A loop that does not break at a NaN goes on telling. Those epochs are charged, but not scored.
             after_the_end = told.state is State.DIVERGED and told.paid < epoch <= told.target
             if lease is None and not after_the_end:
                 raise InputError(f"trial {trial} is {told.state}, and has no job to tell epoch {epoch} for")
@@ -194,7 +195,7 @@ class Study(Record):
             return told.state is State.RUNNING
 
     def finish(self, trial: int) -> None:
-        """End a trial early and well, as when it has stopped improving."""
+        """Count a trial as finished before its last epoch, as when its objective stops early. It can still win."""
         with self._mutex:
             if self._trial(trial).values:
                 self._end(trial, State.FINISHED, None)
@@ -202,7 +203,7 @@ class Study(Record):
                 self.fail(trial, "it ended without reporting a result")
 
     def fail(self, trial: int, cause: object) -> None:
-        """End a trial badly. The epoch that it failed in is charged, and it can no longer win."""
+        """Count a trial as failed. The epoch that it failed in is charged, and it can no longer win."""
         self._end(trial, State.FAILED, str(cause).encode(errors="replace").decode())
 
     def release(self, trial: int) -> None:
@@ -211,7 +212,7 @@ class Study(Record):
             released = self._trial(trial)
             if lease := self._leases.pop(trial, None):
                 released.state = State.INTERRUPTED
-                released.saved *= self.settings.pausable
+                self._lose_worker_state(released)
                 self._store.end_job(lease.row, self._tick())
                 self._store.update_trial(released)
                 self._end_at_a_limit()
@@ -223,7 +224,7 @@ class Study(Record):
             self._store.update_trial(self.trials[trial])
 
     def start_over_without_results(self) -> None:
-        """Trials that all failed before any result show a broken objective, not bad settings, so they run again."""
+        """Removes the trials if none has reported a result: the objective was broken, so their settings run again."""
         with self._writing():
             if self.trials and not self._leases and not any(trial.values for trial in self.trials):
                 self._store.remove_trials()
@@ -232,12 +233,12 @@ class Study(Record):
                 self.history = new_history(self.settings, self.facts.get("earlier"))
 
     def note(self, name: str, value: Any) -> None:
-        """Keep a fact with the study."""
+        """Store a named value among the study's `facts`."""
         with self._writing():
             self._set_fact(name, value)
 
     def enter(self, phase: Phase) -> None:
-        """Begin a phase on the way to a winner, which takes the place of any earlier one."""
+        """Begin a phase of choosing or delivering a winner. Any earlier winner is dropped."""
         with self._writing():
             self._set_fact("phase", phase)
             self._set_fact("outcome", None)
@@ -280,7 +281,7 @@ class Study(Record):
                 yield
 
     def _next_work(self) -> Work | None:
-        """Where there is none and no job is out, it records the end of the search."""
+        """If there is no work and no job is out, this also records the end of the search."""
         if self.done:
             return None
         self._tick()
@@ -298,12 +299,11 @@ class Study(Record):
             self._end_search(ending)
 
     def _end_search(self, ending: Ending) -> None:
-        self._set_fact(
-            "ending", with_work_left_undone(ending, self.history, self.strategy, self.settings.trials)._asdict()
-        )
-        is_run = not isinstance(self.settings.objective, AskTellSpec | ImportedSpec)
-        owes_winner = is_run and self.history.leader and not self.outcome
-        self._set_fact("phase", Phase.FINALISTS if owes_winner else Phase.FINISHED)
+        ending = with_work_left_undone(ending, self.history, self.strategy, self.settings.trials)
+        self._set_fact("ending", ending._asdict())
+        trains_itself = not isinstance(self.settings.objective, AskTellSpec | ImportedSpec)
+        needs_winner = trains_itself and self.history.leader and not self.outcome
+        self._set_fact("phase", Phase.FINALISTS if needs_winner else Phase.FINISHED)
 
     def _hand_out(self, trial: Trial, until: int, worker: int | None, host: str) -> Job:
         history, now, redone = self.history, self._tick(), trial.state is State.INTERRUPTED
@@ -350,13 +350,19 @@ class Study(Record):
 
     def _close_job(self, trial: Trial, state: State, cause: str | None) -> None:
         trial.state, trial.cause = state, cause
-        trial.saved *= state is State.PAUSED
+        if state is not State.PAUSED:
+            trial.saved = 0
         self.history.rank(trial)
         self.history.pending.pop(trial.number, None)
         self.history.results.append((trial.number, trial.reached))
         self._store.add_result(trial.number, trial.reached)
         if lease := self._leases.pop(trial.number, None):
             self._store.end_job(lease.row, self._tick())
+
+    def _lose_worker_state(self, trial: Trial) -> None:
+        """An objective that cannot save checkpoints has its state only in its worker, so the trial starts again."""
+        if not self.settings.pausable:
+            trial.saved = 0
 
     def _charge(self, trial: Trial, epoch: int) -> None:
         trial.paid = epoch

@@ -15,10 +15,10 @@ from hpsearch.errors import InputError, likely_meant, unknown
 from hpsearch.study.slips import explain, find_slips, keep_words_as_typed
 
 MAX_BYTES = 2 * 10**6
-MAX_VALUES = 10**6  # once aliases are written out
+MAX_VALUES = 10**6  # with aliases expanded, since a small file can nest them to stand for billions
 
-# Keys that other tools have taught, with what is done here instead.
-_ELSEWHERE = {
+# Keys that users know from other tools, separated by spaces, and what to write here instead.
+_OTHER_TOOLS_KEYS = {
     "target target_score threshold stop stop_at": "a search stops at no score, only at `budget` or `time`; "
     "what it improves is named by `metric`",
     "patience early_stopping early_stop": "`strategy: auto` stops weak trials early, and a search ends at `budget` or "
@@ -33,7 +33,7 @@ _ELSEWHERE = {
 
 
 class _Slip(Exception):
-    """With its line and its cause."""
+    """A typing slip that `slips.py` found. Its arguments are the line's number and the message."""
 
 
 class _Constructor(SafeConstructor):
@@ -44,7 +44,7 @@ _Constructor.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.cons
 
 
 def read_yaml(file: Path, strict: bool = True) -> dict[Any, Any]:
-    """Unless `strict`, as for another tool's file, whatever is YAML is taken as it is."""
+    """If `strict`, likely typing slips are refused. Another tool's file is read without that check."""
     try:
         with file.open("rb") as stream:
             content = stream.read(MAX_BYTES + 1)
@@ -85,8 +85,8 @@ def parse_yaml(content: bytes, place: str, strict: bool = True) -> Any:
 
 
 def unknown_key(key: object, value: object, keys: Collection[str]) -> str:
-    """Words for a key that a study file cannot have at its top."""
-    for names, instead in _ELSEWHERE.items():
+    """The error message for an unknown top-level key."""
+    for names, instead in _OTHER_TOOLS_KEYS.items():
         if key in names.split():
             return f"unknown key {key!r}; {instead}"
     if isinstance(value, list | dict) and not likely_meant(key, keys):
@@ -95,6 +95,7 @@ def unknown_key(key: object, value: object, keys: Collection[str]) -> str:
 
 
 def _count(node: Node, counted: dict[int, int]) -> int:
+    """How many values the node stands for, without expanding its aliases. `counted` caches them by the node's id."""
     if isinstance(node, ScalarNode):
         return 1
     if id(node) not in counted:
