@@ -1,4 +1,4 @@
-"""On a reused worker, each trial starts as a plain script would, and so do its children."""
+"""On a reused worker or in the calling process, each trial starts as a plain script would, and so do its children."""
 
 import importlib
 import json
@@ -10,8 +10,6 @@ from pathlib import Path
 import pytest
 
 import hpsearch
-
-pytestmark = pytest.mark.usefixtures("ray_running")
 
 UNTIDY = """
 import argparse, io, logging, multiprocessing, os, signal, sys, tempfile, warnings
@@ -102,9 +100,10 @@ def run(config):
         raise ValueError("in the child")
 
 ways = ["exits", "raises", "returns", "terminated", "fork", "spawn", "pool"]
-options = dict(goal="minimize", strategy="grid", workers=1, epoch_timeout="2m", progress=False, path="study")
-study = hpsearch.search(run, {"way": ways}, **options)
-print(json.dumps({trial.config["way"]: trial.cause or trial.value for trial in study.trials}))
+options = dict(goal="minimize", strategy="grid", epoch_timeout="2m", progress=False, path="study")
+if __name__ == "__main__":
+    study = hpsearch.search(run, {"way": ways}, workers=int(sys.argv[1]), **options)
+    print(json.dumps({trial.config["way"]: trial.cause or trial.value for trial in study.trials}))
 """
 
 
@@ -112,22 +111,33 @@ print(json.dumps({trial.config["way"]: trial.cause or trial.value for trial in s
 def in_a_project(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setenv("DATA", "")  # so that it is removed again: what an import sets outlasts a search
+    yield
+    for name in "untidy", "paths", "quiet":
+        sys.modules.pop(name, None)
+
+
+@pytest.fixture(params=[0, 1])
+def workers(request):
+    if request.param:
+        request.getfixturevalue("ray_running")
+    return request.param
 
 
 def search(objective, **options):
-    defaults = {"goal": "minimize", "workers": 1, "progress": False, "strategy": "grid", "path": "study"}
+    defaults = {"goal": "minimize", "progress": False, "strategy": "grid", "path": "study"}
     return hpsearch.search(objective, {"x": [0, 1, 2, 3, 4]}, **defaults | options)
 
 
-def test_a_trial_leaves_no_setting_of_the_process_to_the_next():
+def test_a_trial_leaves_no_setting_of_the_process_to_the_next(workers):
     Path("untidy.py").write_text(UNTIDY)
-    study = search(lambda config: __import__("untidy").run(config))
+    study = search(lambda config: __import__("untidy").run(config), workers=workers)
     assert [trial.cause for trial in study.trials] == [None] * 5
     for trial in study.trials:
         assert f"trial {trial.config['x']}\n" in Path(f"study/logs/trial-{trial.number}.log").read_text()
 
 
-def test_what_a_module_sets_on_import_holds_in_every_trial():
+def test_what_a_module_sets_on_import_holds_in_every_trial(workers):
     Path("paths.py").write_text("import os, sys\nos.environ['DATA'] = 'photos'\nsys.path.append('library')\n")
 
     def objective(config):
@@ -139,10 +149,10 @@ def test_what_a_module_sets_on_import_holds_in_every_trial():
 
         return len(os.environ["DATA"]) + sys.path.count("library")
 
-    assert [trial.cause or trial.value for trial in search(objective).trials] == [7] * 5
+    assert [trial.cause or trial.value for trial in search(objective, workers=workers).trials] == [7] * 5
 
 
-def test_a_paused_trial_goes_on_in_its_own_folder():
+def test_a_paused_trial_goes_on_in_its_own_folder(workers):
     def objective(config, checkpoint):
         import os
 
@@ -156,23 +166,25 @@ def test_a_paused_trial_goes_on_in_its_own_folder():
         finally:
             Path("closed").touch()
 
-    study = search(objective, strategy="asha", budget=3, epochs=9)
+    study = search(objective, strategy="asha", budget=3, epochs=9, workers=workers)
     assert len(study.job_rows()) > len(study.trials)
     for trial in study.trials:
         names = {file.name for file in Path(f"run-{trial.config['x']}").iterdir()}
         assert names == {"closed", *(f"epoch-{epoch + 1}" for epoch in range(trial.reached))}
 
 
-def test_children_end_as_a_scripts_do_and_can_be_sent_what_the_script_defines():
+def test_children_end_as_a_scripts_do_and_can_be_sent_what_the_script_defines(workers):
     Path("script.py").write_text(CHILDREN)
-    done = subprocess.run([sys.executable, "script.py"], capture_output=True, text=True, timeout=600)
+    done = subprocess.run([sys.executable, "script.py", str(workers)], capture_output=True, text=True, timeout=600)
     ends = {"exits": 7, "raises": 1, "returns": 0, "terminated": -15, "fork": 22, "spawn": 22, "pool": 30}
     assert json.loads(done.stdout or "{}") == ends, done.stderr
     assert Path("left open").read_text() == "written"
-    assert any("ValueError: in the child" in log.read_text() for log in Path("study/logs").glob("trial-*"))
+    logs = "".join(log.read_text() for log in Path("study/logs").glob("trial-*"))
+    assert "ValueError: in the child" in (logs if workers else done.stderr)
 
 
-def test_an_import_does_not_make_a_trials_own_settings_last(tmp_path, monkeypatch):
+@pytest.mark.filterwarnings("ignore:harmless")
+def test_an_import_does_not_make_a_trials_own_settings_last(tmp_path, monkeypatch, workers):
     (tmp_path / "quiet.py").write_text("import warnings\nwarnings.filterwarnings('ignore', 'of the library')")
     monkeypatch.syspath_prepend(tmp_path)
 
@@ -182,5 +194,5 @@ def test_an_import_does_not_make_a_trials_own_settings_last(tmp_path, monkeypatc
         importlib.import_module("quiet")
         return 0
 
-    study = hpsearch.search(objective, {"x": [1, 2]}, goal="minimize", workers=1, progress=False)
+    study = hpsearch.search(objective, {"x": [1, 2]}, goal="minimize", workers=workers, progress=False)
     assert [trial.state for trial in study.trials] == ["finished"] * 2

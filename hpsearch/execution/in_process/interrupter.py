@@ -29,7 +29,8 @@ class _Abort(BaseException):
 class Interrupter:
     """A signal raises only inside `call`. Elsewhere the driver may be writing, so it waits for the next `call`."""
 
-    def __init__(self) -> None:
+    def __init__(self, timeout: float | None) -> None:
+        self._timeout = timeout
         self._stopped = self._overdue = self._active = False
         self._call_frame: FrameType | None = None
         self._exits = ExitStack()
@@ -38,6 +39,8 @@ class Interrupter:
         self._active = True
         self._exits.enter_context(handling(self._on_stop, *STOP_SIGNALS))
         self._exits.enter_context(default_sigterm_in_children(self._on_stop))
+        if self._timeout:
+            self._exits.enter_context(handling(self._on_timeout, _TIMEOUT_SIGNAL))
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
@@ -55,13 +58,12 @@ class Interrupter:
         finally:
             self._stopped |= earlier
 
-    def call(self, action: Callable[[], Returned], timeout: float | None = None) -> Returned | None:
-        """None if it took longer than `timeout`. Off the main thread it cannot be cut short, and runs to its end."""
+    def call(self, action: Callable[[], Returned], timed: bool) -> Returned | None:
+        """None if it is `timed` and took too long. Off the main thread it cannot be cut short, and runs to its end."""
         self._overdue, result = False, None
         with ExitStack() as stack:
-            if timeout:
-                stack.enter_context(handling(self._on_timeout, _TIMEOUT_SIGNAL))
-                timer = threading.Timer(timeout, self._expire, [threading.get_ident()])
+            if timed and self._timeout:
+                timer = threading.Timer(self._timeout, self._expire, [threading.get_ident()])
                 timer.start()
                 stack.callback(timer.join)
                 stack.callback(timer.cancel)

@@ -33,13 +33,13 @@ _process_lock = threading.RLock()
 
 def run_in_process(pool: Pool, workload: Workload, options: RunOptions, began: float) -> None:
     """A worker that the pool removes, after failures or a timeout, is replaced by a new one, as on Ray."""
-    with Interrupter() as interrupter, threadpool_limits(options.cpus_per_trial):
+    with Interrupter(options.epoch_timeout) as interrupter, threadpool_limits(options.cpus_per_trial):
         for number in count():
             if pool.current is None:
                 return
             log = pool.current.folder / "logs" / "workers.log"
             log.parent.mkdir(exist_ok=True)
-            with closing(_LocalWorker(interrupter, options.epoch_timeout, log)) as worker:
+            with closing(_LocalWorker(interrupter, log)) as worker:
                 _serve(pool, number, worker, _prepare_order(workload, options), began)
             began = time.monotonic()
 
@@ -58,18 +58,17 @@ def _serve(pool: Pool, number: int, worker: "_LocalWorker", prepare: Prepare, be
 class _LocalWorker:
     """A worker that has the process only while it carries out an order."""
 
-    def __init__(self, interrupter: Interrupter, epoch_timeout: float | None, log: Path) -> None:
-        self._interrupter, self._epoch_timeout, self._log = interrupter, epoch_timeout, log
+    def __init__(self, interrupter: Interrupter, log: Path) -> None:
+        self._interrupter, self._log = interrupter, log
         self._capture, self._state = TeeCapture(), TrialState()
         self._worker = Worker(self._capture, ends_search=is_debugger_quit)
 
     def carry_out(self, order: Order | None) -> Report | None:
         """None if it was an epoch that took longer than `epoch_timeout`."""
-        timeout = self._epoch_timeout if isinstance(order, Train) else None
         # TensorFlow writes many notices as it loads.
         quiet = redirected(self._log, STDERR) if isinstance(order, Prepare) else nullcontext()
         with _process_lock, self._state.applied(), quiet:
-            return self._interrupter.call(partial(self._worker.carry_out, order), timeout)
+            return self._interrupter.call(partial(self._worker.carry_out, order), timed=isinstance(order, Train))
 
     def close(self) -> None:
         """Lets the last training clean up, also after Ctrl-C. Another Ctrl-C cuts that short."""
@@ -99,5 +98,7 @@ def _prepare_order(workload: Workload, options: RunOptions) -> Prepare:
         cards, visible = math.ceil(gpus), os.environ.get("CUDA_VISIBLE_DEVICES")
         names = map(str, range(cards)) if visible is None else visible.split(",")[:cards]
         variables["CUDA_VISIBLE_DEVICES"] = ",".join(names)
+    if os.environ.get("PYTHONBREAKPOINT", "").startswith("ray."):  # left by an earlier `ray.init`
+        variables["PYTHONBREAKPOINT"] = ""  # pdb
     resources = Resources(threads or usable_cores(), 1 if gpus is None else gpus, own_process=False)
     return Prepare(_LocalObjective(workload), resources, variables)
