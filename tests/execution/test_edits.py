@@ -10,7 +10,7 @@ from hpsearch.api.plan import read_plan
 from hpsearch.api.resume import plan_to_resume
 
 SPACE = {"x": {"min": 0.0, "max": 1.0}}
-STUDY = "goal: minimize\nstrategy: random\nbudget: 2\nworkers: 1\nparameters:\n  x: {min: 0.0, max: 1.0}\n"
+STUDY = "goal: minimize\nstrategy: random\nbudget: 2\nworkers: 0\nparameters:\n  x: {min: 0.0, max: 1.0}\n"
 NETS = """
 import keras
 
@@ -89,10 +89,10 @@ def test_ask_and_tell_does_not_make_a_study_forget_its_objective(tmp_path):
         plan_to_resume(folder, {}).open(folder)
 
 
-@pytest.mark.usefixtures("ray_running")
 class TestFromPython:
     def search(self, objective, path, **options):
-        return hpsearch.search(objective, SPACE, goal="minimize", path=path, progress=False, **{"budget": 2} | options)
+        options = {"budget": 2, "workers": 0, "progress": False} | options
+        return hpsearch.search(objective, SPACE, goal="minimize", path=path, **options)
 
     def test_another_function_is_refused_and_the_same_one_extends(self, tmp_path):
         self.search(lambda config: config["x"], tmp_path)

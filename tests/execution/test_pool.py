@@ -48,7 +48,7 @@ def test_a_trial_is_not_blamed_for_preempted_nodes(tmp_path):
     assert [trial.cause for trial in pool.current.study.trials] == [None]
 
 
-def test_idle_workers_are_let_go_and_not_hired_again(tmp_path, monkeypatch):
+def test_idle_workers_are_ended_and_not_replaced(tmp_path, monkeypatch):
     pool = pool_of(4, 1, tmp_path)
     assert [bool(pool.exchange(worker, Report(), 0)) for worker in range(4)] == [True, False, False, False]
     assert pool.tick() == []

@@ -1,10 +1,11 @@
-"""Searches from Python, on a Ray that they share."""
+"""Searches from Python. Those that depend on workers share one Ray, and the others run in this process."""
 
 import os
 import shutil
 import signal
 import threading
 import time
+from functools import partial
 from pathlib import Path
 
 import optuna
@@ -20,15 +21,19 @@ from hpsearch.objectives.function import FunctionObjective
 from hpsearch.objectives.protocol import Objective, Training
 from hpsearch.study.settings import RunOptions
 
-pytestmark = pytest.mark.usefixtures("ray_running")
 SPACE = {"x": {"min": 0.0, "max": 1.0}}
 
 
 def search(objective, parameters=SPACE, **options):
-    return hpsearch.search(objective, parameters, **{"goal": "minimize", "progress": False} | options)
+    return hpsearch.search(objective, parameters, **{"goal": "minimize", "progress": False, "workers": 0} | options)
 
 
-def test_a_function_is_searched_on_reused_workers_in_the_callers_folder_and_home(tmp_path, monkeypatch):
+@pytest.fixture
+def search_on_ray(ray_running):
+    return partial(search, workers=None)
+
+
+def test_a_function_is_searched_on_reused_workers_in_the_callers_folder_and_home(search_on_ray, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("target.txt").write_text("0.3")
     home, seen = str(Path.home()), []
@@ -38,7 +43,9 @@ def test_a_function_is_searched_on_reused_workers_in_the_callers_folder_and_home
         assert str(Path.home()) == home
         return {"loss": abs(config["x"] - float(Path("target.txt").read_text())), "process": os.getpid()}
 
-    study = search(objective, metric="loss", budget=20, path="study", on_result=lambda *event: seen.append(event))
+    study = search_on_ray(
+        objective, metric="loss", budget=20, path="study", on_result=lambda *event: seen.append(event)
+    )
     assert [trial.state for trial in study.trials] == [State.FINISHED] * 20
     assert study.best.value < 0.05
     assert len({metrics["process"] for _, _, metrics in seen}) <= os.cpu_count()
@@ -49,7 +56,7 @@ def test_a_function_is_searched_on_reused_workers_in_the_callers_folder_and_home
 
 
 @pytest.mark.parametrize("cap", ["1GB", 0])
-def test_paused_trials_go_on_from_their_own_state_or_repeat_if_it_was_evicted(cap):
+def test_paused_trials_go_on_from_their_own_state_or_repeat_if_it_was_evicted(search_on_ray, cap):
     def objective(config, checkpoint):
         total = checkpoint.state or 0
         while True:
@@ -57,7 +64,7 @@ def test_paused_trials_go_on_from_their_own_state_or_repeat_if_it_was_evicted(ca
             checkpoint.state = total
             yield -total
 
-    study = search(objective, strategy="asha", budget=8, epochs=9, checkpoint_cap=cap)
+    study = search_on_ray(objective, strategy="asha", budget=8, epochs=9, checkpoint_cap=cap)
     for trial in study.trials:
         assert trial.values == pytest.approx([-trial.config["x"] * (epoch + 1) for epoch in range(trial.reached)])
     assert max(trial.reached for trial in study.trials) == 9
@@ -65,32 +72,32 @@ def test_paused_trials_go_on_from_their_own_state_or_repeat_if_it_was_evicted(ca
     assert study.history.spent <= 72
 
 
-def test_the_driver_holds_on_to_no_old_reports():
+def test_the_driver_holds_on_to_no_old_reports(search_on_ray):
     import ray
 
     def count_references(trial, epoch, metrics):
         counts.append(len(ray._private.worker.global_worker.core_worker.get_all_reference_counts()))
 
     counts = []
-    search(lambda config: 0, strategy="random", budget=200, on_result=count_references)
+    search_on_ray(lambda config: 0, strategy="random", budget=200, on_result=count_references)
     assert counts[-1] < counts[20] + 20
 
 
-def test_an_objective_that_cannot_pause_is_charged_for_every_epoch_it_runs(tmp_path):
+def test_an_objective_that_cannot_pause_is_charged_for_every_epoch_it_runs(search_on_ray, tmp_path):
     def objective(config):
         with (tmp_path / "ran").open("a") as file:  # written out only if the generator is closed
             for epoch in range(1, 10):
                 file.write(".")
                 yield config["x"] + 1 / epoch
 
-    study = search(objective, strategy="auto", budget=10, epochs=9)
+    study = search_on_ray(objective, strategy="auto", budget=10, epochs=9)
     assert len((tmp_path / "ran").read_text()) == study.history.spent <= 90
     assert len(study.trials) > 10
     for trial in study.trials:
         assert trial.values == [trial.config["x"] + 1 / (epoch + 1) for epoch in range(trial.reached)]
 
 
-def test_each_way_of_going_wrong_ends_only_its_own_trial(tmp_path):
+def test_each_way_of_going_wrong_ends_only_its_own_trial(search_on_ray, tmp_path):
     def objective(config):
         yield 1.0
         match config["way"]:
@@ -110,7 +117,7 @@ def test_each_way_of_going_wrong_ends_only_its_own_trial(tmp_path):
         yield 0.25
 
     ways = ["raises", "exits", "kills its worker", "hangs", "diverges", "stops early", "works"]
-    study = search(objective, {"way": ways}, strategy="grid", epochs=3, epoch_timeout="5s")
+    study = search_on_ray(objective, {"way": ways}, strategy="grid", epochs=3, epoch_timeout="5s")
     ends = {trial.config["way"]: (trial.state, (trial.cause or "").partition("\n")[0]) for trial in study.trials}
     assert ends == {
         "raises": ("failed", "ZeroDivisionError: no luck"),
@@ -125,7 +132,7 @@ def test_each_way_of_going_wrong_ends_only_its_own_trial(tmp_path):
     assert any("in objective" in (trial.cause or "") for trial in study.trials)
 
 
-def test_a_long_job_whose_worker_dies_goes_on_from_its_last_checkpoint(tmp_path, monkeypatch):
+def test_a_long_job_whose_worker_dies_goes_on_from_its_last_checkpoint(search_on_ray, tmp_path, monkeypatch):
     monkeypatch.setattr("hpsearch.execution.stages.CHECKPOINT_SECONDS", 0)
 
     def objective(config, checkpoint):
@@ -136,34 +143,34 @@ def test_a_long_job_whose_worker_dies_goes_on_from_its_last_checkpoint(tmp_path,
             checkpoint.state = epoch
             yield epoch
 
-    study = search(objective, strategy="random", budget=1, epochs=5)
+    study = search_on_ray(objective, strategy="random", budget=1, epochs=5)
     assert [row[1:3] for row in study.job_rows()] == [(1, 5), (4, 5)]
     assert (study.trials[0].values, study.history.spent) == ([1, 2, 3, 4, 5], 5)
 
 
-def test_a_wrong_metric_stops_the_search_at_the_first_result(tmp_path):
+def test_a_wrong_metric_stops_the_search_at_the_first_result(search_on_ray, tmp_path):
     with pytest.raises(InputError, match="reported val_loss, accuracy"):
-        search(lambda config: {"val_loss": 1, "accuracy": 2}, metric="score", path=tmp_path)
+        search_on_ray(lambda config: {"val_loss": 1, "accuracy": 2}, metric="score", path=tmp_path)
     assert hpsearch.Study.open(tmp_path).history.spent == 0
 
 
-def test_the_search_stops_if_its_first_trials_all_fail(tmp_path):
+def test_the_search_stops_if_its_first_trials_all_fail(search_on_ray, tmp_path):
     with pytest.raises(SearchError, match=r"first trials all failed.*KeyError: 'y'"):
-        search(lambda config: config["y"], budget=100, path=tmp_path)
+        search_on_ray(lambda config: config["y"], budget=100, path=tmp_path)
     failed = hpsearch.Study.open(tmp_path).trials
     assert len(failed) < 10
-    mended = search(lambda config: config["x"], budget=10, path=tmp_path)
+    mended = search_on_ray(lambda config: config["x"], budget=10, path=tmp_path)
     assert [trial.state for trial in mended.trials] == [State.FINISHED] * 10
     assert mended.trials[0].config == failed[0].config
 
 
-def test_a_worker_that_has_gone_bad_is_replaced():
+def test_a_worker_that_has_gone_bad_is_replaced(search_on_ray):
     def objective(config):
         os.trials_here = getattr(os, "trials_here", 0) + 1
         assert os.trials_here <= 5
         return 0
 
-    study = search(objective, strategy="random", budget=12, workers=1)
+    study = search_on_ray(objective, strategy="random", budget=12, workers=1)
     assert "".join(trial.state[:3] for trial in study.trials) == "fin" * 5 + "fai" * 3 + "fin" * 4
 
 
@@ -208,7 +215,7 @@ def test_a_configuration_that_is_refused_fails_only_its_trial_unless_all_are():
             raise InputError("too small")
         return config["x"]
 
-    study = search(objective, None, strategy="manual", trials=[{"x": 0}, {"x": 0.1}, {"x": 0.7}], workers=1)
+    study = search(objective, None, strategy="manual", trials=[{"x": 0}, {"x": 0.1}, {"x": 0.7}])
     assert [(trial.state, trial.cause) for trial in study.trials][1:] == [("failed", "too small"), ("finished", None)]
     with pytest.raises(InputError, match="too small"):
         search(objective, {"x": [0.1, 0.2]})
@@ -221,10 +228,10 @@ def test_the_time_limit_cuts_jobs_at_an_epochs_end(tmp_path):
             yield config["x"]
 
     def skip_ahead(trial, epoch, metrics):
-        study.history.time_limit = 1 if epoch == 3 else 1000
+        study.history.time_limit = 0.1 if epoch == 3 else 1000
 
     study = hpsearch.Study(SPACE, "random", epochs=1000, goal="minimize", time="1h", pausable=False)
-    run_studies([study], Workload(FunctionObjective(objective, True)), RunOptions(workers=1), on_result=skip_ahead)
+    run_studies([study], Workload(FunctionObjective(objective, True)), RunOptions(workers=0), on_result=skip_ahead)
     assert (study.stop_reason, study.history.spent, study.outcome["trial"]) == ("the time is up", 3, 0)
 
 
@@ -256,18 +263,18 @@ def model_objective(scores, breaks=lambda x, epoch: False):
     return Models()
 
 
-def test_the_winner_is_chosen_on_fresh_seeds_and_only_it_is_tested_once(tmp_path):
+def test_the_winner_is_chosen_on_fresh_seeds_and_only_it_is_tested_once(search_on_ray, tmp_path):
     options = {"strategy": "manual", "trials": [{"x": x} for x in range(20)], "epochs": 3, "path": tmp_path}
     lucky_seed = hpsearch.Study(None, "manual", goal="minimize", trials=[{"x": 0}]).ask().seed
     objective = model_objective(lambda x, seed: 0 if seed == lucky_seed else abs(x - 5) + 1 + seed % 97 / 1000)
-    study = search(objective, None, **options)
+    study = search_on_ray(objective, None, **options)
     outcome = study.outcome
     assert (study.history.leader.number, study.best.trial, outcome["trial"], len(study.trials)) == (0, 5, 5, 20)
     assert [(row["trial"], len(row["values"])) for row in outcome["finalists"]] == [(5, 2), (0, 2)]
     assert outcome["finalist_epochs"] == study.history.spent / 5
     x, seed, epoch = map(int, (tmp_path / "model.txt").read_text().split())
     assert (x, epoch, 1 + seed % 97 / 1000) == (5, 2, min(outcome["finalists"][0]["values"]))
-    assert search(objective, None, **options).outcome == outcome
+    assert search_on_ray(objective, None, **options).outcome == outcome
 
 
 def test_without_finalists_the_model_is_the_best_trials_best_epoch(tmp_path):
@@ -279,10 +286,10 @@ def test_without_finalists_the_model_is_the_best_trials_best_epoch(tmp_path):
     assert [file.name for file in (tmp_path / "checkpoints").iterdir()] == [f"{best.number}-2.model"]
 
 
-def test_the_model_of_a_finished_trial_is_kept_while_a_better_one_may_still_break_down(tmp_path):
+def test_the_model_of_a_finished_trial_is_kept_while_a_better_one_may_still_break_down(search_on_ray, tmp_path):
     objective = model_objective(lambda x, seed: x, breaks=lambda x, epoch: x == 0 and epoch == 3)
     trials = [{"x": 0}, {"x": 2}, {"x": 1}]
-    study = search(objective, None, strategy="manual", trials=trials, epochs=3, path=tmp_path)
+    study = search_on_ray(objective, None, strategy="manual", trials=trials, epochs=3, path=tmp_path)
     assert (tmp_path / "model.txt").read_text() == f"1 {study.trials[2].seed} 2"
 
 
@@ -353,20 +360,22 @@ def test_a_search_that_is_cut_off_while_its_finalists_train_is_interrupted(tmp_p
             raise KeyboardInterrupt
 
     with hpsearch.Study(SPACE, "random", 2, goal="minimize", path=tmp_path) as study, pytest.raises(KeyboardInterrupt):
-        run_studies([study], Workload(FunctionObjective(lambda config: 0, True)), RunOptions(finalists=2), watch)
+        run_studies(
+            [study], Workload(FunctionObjective(lambda config: 0, True)), RunOptions(finalists=2, workers=0), watch
+        )
     assert (study.stop_reason, status_of(hpsearch.Study.open(tmp_path))["state"]) == (
         "the budget is spent",
         "interrupted",
     )
 
 
-def test_what_cannot_work_is_refused_at_once():
+def test_what_cannot_work_is_refused_at_once(search_on_ray):
     lock = threading.Lock()
     with pytest.raises(InputError, match="does not fit any node"):
-        search(lambda config: 0, cpus_per_trial=10_000)
+        search_on_ray(lambda config: 0, cpus_per_trial=10_000)
     with pytest.raises(InputError, match="cannot be sent to workers"):
-        search(lambda config: lock.locked())
+        search_on_ray(lambda config: lock.locked())
     with pytest.raises(InputError, match="did you mean 'workers'"):
-        search(lambda config: 0, wrokers=1)
+        search_on_ray(lambda config: 0, wrokers=1)
     with pytest.raises(InputError, match="it must yield them"):
-        search(lambda config: 0, epochs=3)
+        search_on_ray(lambda config: 0, epochs=3)

@@ -19,7 +19,7 @@ def test_a_rare_class_is_learnt_and_reported_fairly(cli, tmp_path):
     (file := tmp_path / "study.yaml").write_text("{data: photos, image_size: 8, epochs: 8, budget: 1, finalists: 0}")
     assert read_plan(file, {"metric": "val_accuracy"}).settings.metric == "val_accuracy"
 
-    said = cli("run", file, "--out", "study").stdout
+    said = cli("run", file, "--workers", 0, "--out", "study").stdout
     status = json.loads(cli("status", "study", "--json").stdout)
     assert (status["metric"], status["test_baseline_accuracy"]) == ("val_balanced_accuracy", 0.95)
     assert status["test_balanced_accuracy"] > 0.8 and status["test_accuracy"] > 0.8
