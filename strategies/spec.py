@@ -15,8 +15,9 @@ from hpsearch.strategies.builtin import DEFAULT_PARTS, NAMES, PAIRS, SAMPLERS, S
 
 ROLES = ("sampler", "scheduler")
 
-# A folder's name may hold a plus too, so the sampler must be a bare name or a whole `file.py:Class`.
-_PAIR = re.compile(r"([\w.-]*|.*?\.py:\w+)\s*\+\s*(.*)")
+# A folder's name may hold a plus too, so the sampler must be a bare name or a whole `file.py:Class`, and the
+# plus must be single, unlike in `c++/file.py:Class`.
+_PAIR = re.compile(r"([\w.-]*|.*?\.py:\w+)\s*\+(?!\+)\s*(.*)")
 
 
 @dataclass(frozen=True)

@@ -207,3 +207,13 @@ def test_a_comparison_knows_manual_in_a_pair_and_refuses_instances(play):
 def test_replay_warns_only_of_a_sampler_that_follows_results(strategy, adaptive, play):
     notes = load_recorded(play(SPACE, curve, strategy, budget=20)).notes
     assert any("gather where" in note for note in notes) == adaptive
+
+
+@pytest.mark.parametrize("folder", ["c++", "./a+b"])
+@pytest.mark.parametrize("scheduler", ["", "+asha"])
+def test_a_plus_in_a_folders_name_does_not_make_a_pair(tmp_path, monkeypatch, folder, scheduler):
+    monkeypatch.chdir(tmp_path)
+    Path(folder).mkdir()
+    shutil.copy(EXAMPLE, Path(folder, "own.py"))
+    Study(SPACE, f"{folder}/own.py:Climb{scheduler}", goal="minimize", path="study").close()
+    assert str(Study.open("study").settings.strategy) == f"own.py:Climb{scheduler}"
