@@ -6,8 +6,9 @@ import pytest
 import yaml
 
 from hpsearch import InputError, Study
-from hpsearch.execution import workload as shipping
+from hpsearch.execution.ray import shipping
 from hpsearch.execution.ray.nodes import launchable_nodes
+from hpsearch.execution.workload import Workload, pack_locally
 from hpsearch.objectives.protocol import Objective
 
 ROOT = Path(__file__).parents[2]
@@ -113,8 +114,8 @@ def test_data_is_copied_once_and_paths_follow_it_but_secrets_and_studies_stay(tm
     monkeypatch.setattr(shipping, "_PIECE_BYTES", 16)
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.chdir(tmp_path)
-    workload = shipping.Workload(WithData(), tmp_path / "code", leave_out=(tmp_path / "code" / "photos",))
-    packed = shipping.pack_for_nodes(workload, shipping.pack_locally(workload))
+    workload = Workload(WithData(), tmp_path / "code", leave_out=(tmp_path / "code" / "photos",))
+    packed = shipping.pack_for_nodes(workload, pack_locally(workload))
     file = packed.unpack().file
     assert not file.is_relative_to(tmp_path)
     assert file.read_text() == "data/pixels" * 10

@@ -24,9 +24,10 @@ from hpsearch.execution.messages import Order, Prepare
 from hpsearch.execution.pool import Pool
 from hpsearch.execution.ray.nodes import launchable_nodes, live_nodes
 from hpsearch.execution.ray.session import environment
+from hpsearch.execution.ray.shipping import pack_for_nodes
 from hpsearch.execution.sizing import Node, Sizing, check_cluster
 from hpsearch.execution.worker import Worker
-from hpsearch.execution.workload import PackedObjective, Workload, pack_for_nodes
+from hpsearch.execution.workload import PackedObjective, Workload
 from hpsearch.objectives.protocol import Resources
 
 _MOST_WAITING = 64  # workers asked for that no node has room for yet
