@@ -25,6 +25,7 @@ from hpsearch.strategies import NAMES
 
 soak = runpy.run_path(str(Path(__file__).parents[1] / "soak.py"))
 HPSEARCH = str(Path(sys.executable).with_name("hpsearch"))
+LOOPBACK = {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
 
 
 @pytest.fixture
@@ -78,15 +79,17 @@ def test_a_killed_driver_leaves_no_process_and_no_folder_of_rays_and_spares_its_
         assert neighbour.poll() is None
 
 
-def test_the_warden_acts_though_a_fork_of_the_killed_driver_lives_on(tmp_path):
+def test_the_reaper_acts_though_a_fork_of_the_killed_driver_lives_on(tmp_path):
     driver = f"""
-import os, sys, time
+import os, pathlib, time
 from hpsearch.execution.ray.reaper import reaped
-with reaped({str(tmp_path)!r}) as start:
-    start(["sleep", "600"], preexec_fn=lambda: None)
+folder = pathlib.Path({str(tmp_path)!r})
+with reaped(["sh", "-c", "sleep 600 & echo started; wait"], {{}}, folder, folder / "log"):
+    while not (folder / "log").read_text():
+        time.sleep(0.1)
     if os.fork():
         os.kill(os.getpid(), 9)
-    while os.path.exists({str(tmp_path)!r}):
+    while folder.exists():
         time.sleep(0.1)
     os._exit(0)
 """
@@ -189,18 +192,66 @@ def test_a_full_disk_stops_the_search_clearly_and_it_resumes_with_room(tmp_path,
     assert study.history.spent == sum(trial.reached for trial in study.trials) == 54
 
 
-@pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
-def test_a_local_search_opens_no_socket_beyond_loopback(tmp_path, in_namespaces):
-    """Even when the program has imported Ray first, on a host with an outward address and a default route."""
-    (tmp_path / "script.py").write_text(
+@pytest.fixture
+def traced(tmp_path, in_namespaces):
+    """Runs a Python script on a host with an outward address and a default route. Also gives the addresses it used."""
+    if not shutil.which("strace"):
+        pytest.skip("needs strace")
+
+    def run(script, calls="bind,connect,sendto,sendmsg,sendmmsg"):
+        (tmp_path / "script.py").write_text(script)
+        strace = f"strace -f --seccomp-bpf -qq -e trace={calls} -o calls"
+        done = in_namespaces(["--net"], f"PYTHONPATH=$PWD:$PYTHONPATH {strace} {sys.executable} script.py")
+        trace = (tmp_path / "calls").read_text()
+        return done, set(re.findall(r'(?:inet_addr\(|inet_pton\(AF_INET6, )"([^"]+)"', trace))
+
+    return run
+
+
+def test_a_local_search_opens_no_socket_beyond_loopback(traced):
+    """Even when the program has imported Ray first."""
+    done, addresses = traced(
         "from ray import tune\nimport hpsearch, time\n"
         "space = {'x': tune.uniform(0, 1)}\n"
         "study = hpsearch.search(lambda config: time.sleep(1) or config['x'], space, goal='minimize', budget=4)\n"
         "print(len(study.trials), 'trials')\n"
     )
-    calls = "bind,connect,sendto,sendmsg,sendmmsg"
-    done = in_namespaces(["--net"], f"strace -f --seccomp-bpf -qq -e trace={calls} -o calls {sys.executable} script.py")
     assert (done.stdout.splitlines()[-1:], done.stderr) == (["4 trials"], "")
-    addresses = set(re.findall(r'(?:inet_addr\(|inet_pton\(AF_INET6, )"([^"]+)"', (tmp_path / "calls").read_text()))
     assert addresses
-    assert addresses <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
+    assert addresses <= LOOPBACK
+
+
+@pytest.mark.parametrize("change", ["it ignores the variable", "its private parts have moved"])
+def test_a_ray_that_cannot_be_kept_on_loopback_is_refused_before_it_opens_a_port(tmp_path, traced, change):
+    if change == "it ignores the variable":
+        (tmp_path / "sitecustomize.py").write_text(
+            "import os\nos.environ.pop('RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER', None)\n"
+        )
+    done, bound = traced(
+        "import hpsearch, ray, sys\n"
+        "del sys.modules['ray._private.ray_constants']\n"
+        "try:\n"
+        "    hpsearch.search(lambda config: 0, {'x': [1, 2]}, goal='minimize', progress=False)\n"
+        "except hpsearch.SearchError as error:\n"
+        "    print(error)\n",
+        calls="bind",
+    )
+    assert re.fullmatch(r"Ray cannot start on this machine: it would listen beyond loopback.*\n", done.stdout)
+    assert ("imported before the search" in done.stdout) == (change == "its private parts have moved")
+    assert bound <= LOOPBACK
+
+
+def test_a_program_uses_a_ray_of_its_own_before_and_after_searches(tmp_path, in_namespaces):
+    (tmp_path / "ray_bootstrap_config.yaml").write_text("{}")
+    (tmp_path / "script.py").write_text(
+        "import hpsearch, ray\n"
+        "def own():\n"
+        "    with ray.init('local', num_cpus=1, include_dashboard=False):\n"
+        "        print(ray.get(ray.remote(ray.util.get_node_ip_address).remote()))\n"
+        "def search():\n"
+        "    print(len(hpsearch.search(lambda config: 0, {'x': [1, 2]}, goal='minimize', progress=False).trials))\n"
+        "own(), search(), search(), own()\n"
+    )
+    script = f"mount -t tmpfs none /mnt; HOME=$PWD RAY_TMPDIR=/mnt {sys.executable} script.py"
+    done = in_namespaces(["--net", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"], script)
+    assert done.stdout.split() == ["192.0.2.1", "2", "2", "192.0.2.1"], done.stderr

@@ -1,9 +1,8 @@
-"""A process that outlives the driver just long enough to end the private Ray and remove its folder. Linux only.
+"""Runs a command, and kills it with all its descendants when the driver ends, however that happens.
 
-Ray ties only its top processes to the driver. Its agents, and workers that are still starting, wait up to a minute for
-their dead peers. Each worker leads a process group, so it takes a session to hold them all.
-
-The reaper runs this file as a script, with the standard library alone.
+Ray's agents, and workers that are still starting, would outlive the driver by up to a minute. Each worker leads its own
+process group, so the reaper leads a session, which holds them all. It runs this file as a script, with the standard
+library alone.
 """
 
 import os
@@ -12,61 +11,59 @@ import shutil
 import signal
 import subprocess
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
+from pathlib import Path
 
-_ID_BYTES = 4  # the reaper reads the ids of sessions, up to a zero or the end of its input
+_POLL_SECONDS = 0.5
 
 
 @contextmanager
-def reaped(folder: str) -> Iterator[Callable[..., subprocess.Popen[bytes]]]:
-    """Yields a `Popen` whose processes end, with their descendants, when the block is left or this process dies."""
-    script = [sys.executable, "-I", "-S", __file__, folder, str(os.getpid())]
-    reaper = subprocess.Popen(script, stdin=subprocess.PIPE, start_new_session=True)
-    assert reaper.stdin
-    pipe = reaper.stdin.fileno()
-
-    def start(command: list[str], preexec_fn: Callable[[], None], **options: Any) -> subprocess.Popen[bytes]:
-        def enlist() -> None:
-            # The child holds the pipe open until it has written, so the driver's death cannot come in between.
-            os.write(pipe, os.getpid().to_bytes(_ID_BYTES))
-            preexec_fn()
-
-        return subprocess.Popen(command, preexec_fn=enlist, start_new_session=True, **options)
-
+def reaped(command: list[str], variables: dict[str, str], folder: Path, log: Path) -> Iterator[subprocess.Popen[bytes]]:
+    """Yields the reaper. It also removes `folder`, and it ends early if the command does."""
+    with log.open("ab") as output:
+        reaper = subprocess.Popen(
+            [sys.executable, "-I", "-S", __file__, str(os.getpid()), folder, *command],
+            env=os.environ | variables,
+            stdin=subprocess.PIPE,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+        )
     try:
-        yield start
+        yield reaper
     finally:
-        reaper.communicate(bytes(_ID_BYTES))  # closing is not enough while a fork of this process holds the pipe
+        reaper.communicate(b"\n")  # closing is not enough while a fork of this process holds the pipe
 
 
-def _await_end(driver: int) -> set[int]:
-    sessions: set[int] = set()
-    while True:
-        if not select.select([sys.stdin], [], [], 1)[0]:
-            sessions = set(_members(sessions).values())  # an empty session's id may pass to a stranger
-            if os.getppid() != driver:  # a fork of it may still hold the pipe open
-                return sessions
-        elif session := int.from_bytes(os.read(sys.stdin.fileno(), _ID_BYTES)):
-            sessions.add(session)
-        else:
-            return sessions
+def _run(command: list[str], driver: int) -> None:
+    """Returns when the command or the driver has ended, or the driver writes to our input."""
+    child = subprocess.Popen(command, stdin=subprocess.DEVNULL)
+    while child.poll() is None and os.getppid() == driver:
+        if select.select([sys.stdin], [], [], _POLL_SECONDS)[0]:
+            break
+    child.kill()
+    child.wait()
 
 
-def _members(sessions: set[int]) -> dict[int, int]:
-    """The processes in these sessions, each with its session."""
-    members = {}
-    for process in (int(entry.name) for entry in os.scandir("/proc") if entry.name.isdigit()):
+def _all_processes() -> list[int]:
+    if sys.platform == "linux":
+        return [int(entry.name) for entry in os.scandir("/proc") if entry.name.isdigit()]
+    return list(map(int, subprocess.check_output(["ps", "-A", "-o", "pid="]).split()))
+
+
+def _others_in_session() -> set[int]:
+    me, members = os.getpid(), set()
+    for process in _all_processes():
         with suppress(OSError):
-            if (session := os.getsid(process)) in sessions:
-                members[process] = session
+            if process != me and os.getsid(process) == me:
+                members.add(process)
     return members
 
 
-def _kill(sessions: set[int]) -> None:
+def _kill_session() -> None:
     killed: set[int] = set()
-    while found := _members(sessions).keys() - killed:  # one may have forked since the last look
+    while found := _others_in_session() - killed:  # one may have forked since the last look
         for process in found:
             with suppress(OSError):
                 os.kill(process, signal.SIGKILL)
@@ -74,5 +71,8 @@ def _kill(sessions: set[int]) -> None:
 
 
 if __name__ == "__main__":
-    _kill(_await_end(int(sys.argv[2])))
-    shutil.rmtree(sys.argv[1], ignore_errors=True)
+    try:
+        _run(sys.argv[3:], int(sys.argv[1]))
+    finally:
+        _kill_session()
+        shutil.rmtree(sys.argv[2], ignore_errors=True)

@@ -1,7 +1,6 @@
 """Starts or joins a Ray, and runs a pool's workers on it."""
 
 import importlib
-import threading
 from contextlib import ExitStack
 
 from hpsearch.execution.pool import Pool
@@ -19,14 +18,10 @@ def run_on_ray(pool: Pool, workload: Workload, options: RunOptions, began: float
     packed = pack_locally(workload)
     with ExitStack() as stack:
         interrupted, catch_signals = stack.enter_context(interruptions())
-        importlib.import_module("ray")  # alone: a second thread would only hold it up
-        importing = threading.Thread(target=_import_ahead)  # Ray's start is mostly waiting
-        importing.start()
-        stack.callback(importing.join)  # an import that is still going on when Python exits fails loudly
-        private = stack.enter_context(ray_session(options.address, pool.current.folder / "logs" / "ray.log"))
+        log = pool.current.folder / "logs" / "ray.log"
+        private = stack.enter_context(ray_session(options.address, log, meanwhile=_import_ahead))
         catch_signals()  # Ray has replaced the handler
-        importing.join()
-        from hpsearch.execution.ray.tune import Driver, run_pool
+        from hpsearch.execution.ray.driver import Driver
 
         if private:
             sizing = size_private(
@@ -34,7 +29,7 @@ def run_on_ray(pool: Pool, workload: Workload, options: RunOptions, began: float
             )
         else:
             sizing = size_cluster(options, live_nodes() + launchable_nodes()[0])
-        run_pool(Driver(pool, workload, packed, sizing, began, interrupted), sizing.request)
+        Driver(pool, workload, packed, sizing, began).run(interrupted)
 
 
 def _for_this_machine(options: RunOptions, workload: Workload) -> RunOptions:
@@ -45,6 +40,6 @@ def _for_this_machine(options: RunOptions, workload: Workload) -> RunOptions:
 
 
 def _import_ahead() -> None:
-    """Most of Tune's import, and what the first proposal would otherwise keep every worker waiting for."""
-    for name in "pandas", "scipy.stats":
+    """Tune, and what the first proposal would otherwise keep every worker waiting for."""
+    for name in "ray.tune", "scipy.stats":
         importlib.import_module(name)

@@ -1,121 +1,83 @@
 """A connection to Ray: to a given cluster, or to a private one that never reaches beyond loopback."""
 
 import logging
-import os
-import shutil
-import site
 import socket
 import sys
-import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
-from typing import Any
-from unittest.mock import patch
 
 from hpsearch.errors import InputError
-from hpsearch.execution.ray.nodes import CLUSTER_FILE
-from hpsearch.execution.ray.reaper import reaped
-from hpsearch.util.cores import usable_cores
+from hpsearch.execution.ray import internals
+from hpsearch.execution.ray.environment import environment
+from hpsearch.execution.ray.head import cannot_start, private_head, token_variables
+from hpsearch.execution.ray.loopback import stays_on_loopback
 from hpsearch.util.streams import STDERR, redirected
 
 _ALWAYS = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # or under `uv run` each worker builds an environment
 }
-_GRPC_GREETING = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
-_TOKEN = ".ray/auth_token"
 _PRIVATE = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system: listen on loopback only
-    "RAY_enable_worker_prestart": "0",  # Tune never uses the processes that Ray would start ahead
-    "RAY_prestart_worker_first_driver": "0",
+    "RAY_AUTH_MODE": "token",  # which keeps out the machine's other users, and is the default only from Ray 2.61
 }
-_HUGE_PAGES = "glibc.malloc.hugetlb=1"  # for malloc, where Linux gives them on request; training steps gain about 7%
-# The autoscaler, the relay of output and the dashboard, which `ray.init` cannot switch off: each imports Ray anew.
-_UNUSED_SERVICES = ("start_monitor", "start_log_monitor", "start_api_server")
+_GRPC_GREETING = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
 
 
 @contextmanager
-def ray_session(address: str | None, log: Path) -> Iterator[bool]:
-    """Yields whether Ray is private to this run. One that the program has started already is used as it is."""
-    import ray
-    from ray._private import ray_constants
+def ray_session(address: str | None, log: Path, meanwhile: Callable[[], object] = lambda: None) -> Iterator[bool]:
+    """Yields whether Ray is private to this run. One that the program has started already is used as it is.
 
-    with ExitStack() as stack:
-        log.parent.mkdir(exist_ok=True)
-        stack.enter_context(_logging_to(log))
-        if ray.is_initialized():
+    `meanwhile` is called while a private Ray starts.
+    """
+    log.parent.mkdir(exist_ok=True)
+    if "ray" in sys.modules and sys.modules["ray"].is_initialized():
+        with _logging_to(log):
             yield False
-            return
-        # Ray reads these two when it is imported, which the user's program may have done long ago.
-        stack.enter_context(patch.object(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False))
-        stack.enter_context(environment(_ALWAYS))
-        settings: dict[str, Any]
-        if address:
-            _check_reachable(address)
-            settings, variables = {"address": address}, {}
-        else:
-            scratch = stack.enter_context(_private_setup())
-            with redirected(log, STDERR):
-                variables = {"PYTHONUSERBASE": site.getuserbase(), "HOME": _quiet_home(Path(scratch))}
-            settings = {"address": "local", "_temp_dir": scratch, "num_cpus": usable_cores()}
-        stack.callback(_shut_down, log)
-        with environment(variables), redirected(log, STDERR):  # Ray's compiled parts write there
-            try:
-                ray.init(**settings, include_dashboard=False, log_to_driver=False)
-            except (ConnectionError, RuntimeError, ray.exceptions.AuthenticationError) as error:
-                if not address:
-                    raise
-                cause = " ".join(str(error).partition("\n\n")[0].split())
-                raise InputError(f"address: cannot join the Ray cluster at {address}: {cause}") from None
-        yield not address
+    elif address:
+        _check_reachable(address)
+        with _configured(_ALWAYS), _logging_to(log), _connected(address, log, partial(_cannot_join, address)):
+            yield False
+    else:
+        with _configured(_ALWAYS | _PRIVATE | token_variables()), private_head(log) as head, _logging_to(log):
+            meanwhile()
+            address = head.wait_for_address()
+            if not stays_on_loopback():
+                raise cannot_start("it would listen beyond loopback, since it was imported before the search")
+            with _connected(address, log, cannot_start):
+                yield True
 
 
 @contextmanager
-def environment(variables: dict[str, str]) -> Iterator[None]:
-    before = {name: os.environ.get(name) for name in variables}
-    os.environ.update(variables)
+def _configured(variables: dict[str, str]) -> Iterator[None]:
+    with ExitStack() as stack:
+        stack.callback(internals.reread_settings)  # for the program's own use of Ray
+        stack.enter_context(environment(variables))
+        internals.reread_settings()
+        internals.reread_authentication()
+        yield
+
+
+@contextmanager
+def _connected(address: str, log: Path, refusal: Callable[[str], Exception]) -> Iterator[None]:
+    import ray
+
     try:
+        try:
+            with redirected(log, STDERR):  # Ray's compiled parts write there
+                ray.init(address, log_to_driver=False)
+        except (ConnectionError, RuntimeError, ray.exceptions.AuthenticationError) as error:
+            raise refusal(" ".join(str(error).partition("\n\n")[0].split())) from None
         yield
     finally:
-        for name, value in before.items():
-            if value is None:
-                os.environ.pop(name, None)
-            else:
-                os.environ[name] = value
+        with redirected(log, STDERR):
+            ray.shutdown()
 
 
-@contextmanager
-def _private_setup() -> Iterator[str]:
-    """Yields the folder for a Ray that stays on loopback, starts only what a search uses, and ends with the driver."""
-    from ray._private import node, ray_constants, services
-
-    with ExitStack() as stack:
-        stack.enter_context(patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
-        stack.enter_context(environment(_PRIVATE))
-        stack.enter_context(environment({"GLIBC_TUNABLES": os.environ.get("GLIBC_TUNABLES", _HUGE_PAGES)}))
-        for start in _UNUSED_SERVICES:
-            stack.enter_context(patch.object(node.Node, start))
-        # Not TMPDIR, whose path may be too long for the sockets that Ray makes in here.
-        parent = os.environ.get("RAY_TMPDIR", "/tmp")
-        scratch = stack.enter_context(tempfile.TemporaryDirectory("", "hps", parent, ignore_cleanup_errors=True))
-        if sys.platform == "linux":  # elsewhere Ray starts a reaper of its own
-            stack.enter_context(patch.object(services, "ConsolePopen", stack.enter_context(reaped(scratch))))
-        yield scratch
-
-
-def _quiet_home(scratch: Path) -> str:
-    """Unless its home holds a cluster file, Ray asks cloud providers' metadata services where it is running."""
-    from ray._private.authentication.authentication_token_setup import ensure_token_if_auth_enabled
-
-    home = scratch / "home"
-    (home / ".ray").mkdir(parents=True)
-    (home / CLUSTER_FILE).write_text("{}")
-    # A process reads its access token once, so it must outlast this folder, if there is a real home to keep it in.
-    with suppress(RuntimeError, OSError):
-        ensure_token_if_auth_enabled()
-        shutil.copy(Path.home() / _TOKEN, home / _TOKEN)
-    return str(home)
+def _cannot_join(address: str, cause: str) -> InputError:
+    return InputError(f"address: cannot join the Ray cluster at {address}: {cause}")
 
 
 def _check_reachable(address: str) -> None:
@@ -135,25 +97,23 @@ def _check_reachable(address: str) -> None:
         raise InputError(f"address: no Ray cluster answers at {address}: {error.strerror or error}") from None
 
 
-def _shut_down(log: Path) -> None:
-    import ray
-
-    with redirected(log, STDERR):
-        ray.shutdown()
-
-
 @contextmanager
 def _logging_to(log: Path) -> Iterator[None]:
-    handler = logging.FileHandler(log)
+    import ray  # which sets up its logger
+
+    handler = _QuietFileHandler(log)
     handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
-    logger = logging.getLogger("ray")
-    with (
-        patch.object(logger, "handlers", [handler]),
-        patch.object(logger, "propagate", False),
-        patch.object(logging, "raiseExceptions", False),  # a full disk is reported where it matters
-    ):
-        try:
-            yield
-        finally:
-            with suppress(OSError):
-                handler.close()
+    logger = logging.getLogger(ray.__name__)
+    before = logger.handlers, logger.propagate
+    logger.handlers, logger.propagate = [handler], False
+    try:
+        yield
+    finally:
+        logger.handlers, logger.propagate = before
+        with suppress(OSError):
+            handler.close()
+
+
+class _QuietFileHandler(logging.FileHandler):
+    def handleError(self, record: logging.LogRecord) -> None:
+        """A full disk is reported by the study's own writes."""

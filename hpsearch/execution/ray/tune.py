@@ -1,8 +1,8 @@
-"""Runs a pool's workers on Ray Tune.
+"""Gets workers from Ray Tune, which places them, starts them and signals the autoscaler.
 
-Each Tune trial is one long-lived worker, and each of its steps carries out one order. Tune places the workers, signals
-the autoscaler, streams their reports and notices their deaths. Its own trial records, which grow with every trial, and
-its checkpoints, which need shared storage, stay out of the search: the study is the record.
+Each Tune trial is one long-lived worker. Its only step hands its actor to the driver, which then calls it directly:
+Tune would keep the result of every step, checkpoints and all, until the trial ends. Tune's own records and checkpoints,
+which need shared storage, stay out of the search: the study is the record.
 """
 
 import platform
@@ -10,9 +10,12 @@ import tempfile
 import threading
 import time
 import warnings
-from collections.abc import Callable
-from functools import cached_property
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
+from queue import Empty, SimpleQueue
 from typing import Any
 
 import ray
@@ -20,170 +23,161 @@ from ray import tune
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
-from hpsearch.execution.messages import Order, Prepare
-from hpsearch.execution.pool import Pool
-from hpsearch.execution.ray.nodes import launchable_nodes, live_nodes
-from hpsearch.execution.ray.session import environment
-from hpsearch.execution.ray.shipping import pack_for_nodes
-from hpsearch.execution.sizing import Node, Sizing, check_cluster
+from hpsearch.execution.messages import Order, Report
+from hpsearch.execution.ray.environment import environment
+from hpsearch.execution.sizing import Node
 from hpsearch.execution.worker import Worker
-from hpsearch.execution.workload import PackedObjective, Workload
-from hpsearch.objectives.protocol import Resources
 
-_MOST_WAITING = 64  # workers asked for that no node has room for yet
+MOST_PENDING = 64  # workers asked for that have not started yet
+_POLL_SECONDS = 0.2
 _SETTINGS = {
     "RAY_AIR_NEW_OUTPUT": "0",  # or it prints a table even when told to be silent
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
     "TUNE_GLOBAL_CHECKPOINT_S": str(10**9),
-    "TUNE_MAX_PENDING_TRIALS_PG": str(_MOST_WAITING),
+    "TUNE_MAX_PENDING_TRIALS_PG": str(MOST_PENDING),
+    "TUNE_RESULT_BUFFER_LENGTH": "1",
 }
 
 
-class _Post:
-    """Carries a message through Tune, which would otherwise flatten it and keep it."""
+@dataclass(frozen=True)
+class Started:
+    """A worker that is ready for its first order."""
 
-    def __init__(self, content: Any) -> None:
-        self._content = content
+    number: int
+    actor: Any
+    placement_group: Any
+    node: str
+    host: str
 
-    def take(self) -> Any:
-        content, self._content = self._content, None
-        return content
+    def stop(self) -> None:
+        """Tune does not notice, so its resources must be freed here."""
+        ray.kill(self.actor)
+        ray.util.remove_placement_group(self.placement_group)
+
+
+@dataclass(frozen=True)
+class FailedToStart:
+    number: int
+    cause: str
+
+
+Event = Started | FailedToStart
+
+
+def cause_in(error_text: str) -> str:
+    """Without the traceback through Ray."""
+    return error_text.rpartition("ray.exceptions.")[2].strip() or "Ray gave no reason"
 
 
 class WorkerTrainable(tune.Trainable):
-    def setup(self, config: dict[str, Any]) -> None:
-        self._worker: Worker | None = None
-        self._order: Order | None = None
-        self._rest = 0.0
-
-    def assign(self, order: Order) -> None:
-        """Calls to an actor keep their order, so this arrives before the step that Tune asks for next."""
-        self._order, self._rest = order, 0.0
-
     def step(self) -> dict[str, Any]:
-        if self._worker is None:
-            self._worker, context = Worker(), ray.get_runtime_context()
-            return {"post": _Post((context.current_actor, context.get_node_id(), platform.node()))}
-        order, self._order = self._order, None
-        if order is None:
-            self._rest = min(0.01 + 1.2 * self._rest, 0.5)  # many idle workers must not swamp the driver
-            time.sleep(self._rest)
-        return {"post": _Post(self._worker.carry_out(order))}
+        self._worker, self._pause = Worker(), 0.0
+        context, group = ray.get_runtime_context(), ray.util.get_current_placement_group()
+        started = Started(self.config["worker"], context.current_actor, group, context.get_node_id(), platform.node())
+        return {"started": started}
 
-    def cleanup(self) -> None:
-        """Lets the last training clean up after itself."""
-        if self._worker:
-            self._worker.carry_out(None)
+    def carry_out(self, order: Order | None) -> Report:
+        self._pause = 0.0 if order else min(0.01 + 1.2 * self._pause, 0.5)  # idle workers must not swamp the driver
+        time.sleep(self._pause)
+        return self._worker.carry_out(order)
 
 
-class Driver(tune.Callback):
-    """Passes messages between Tune and the pool. Nothing may raise into Tune, which would skip ending the workers."""
+class Launcher(tune.Callback):
+    """The driver's link to Tune, which runs on another thread."""
 
-    def __init__(
-        self,
-        pool: Pool,
-        workload: Workload,
-        packed: PackedObjective,
-        sizing: Sizing,
-        began: float,
-        interrupted: threading.Event,
-    ) -> None:
-        self._pool, self._workload, self._packed, self._sizing, self._began = pool, workload, packed, sizing, began
-        self._asked: dict[int, float] = {}  # when each live or awaited worker was asked for
-        self._actors: dict[int, Any] = {}
-        self._hired = 0
-        self._placed, self._next_check = False, 0.0  # until a worker has found a node, it may be that none ever will
-        self._interrupted = interrupted
-        self.error: BaseException | None = None
+    def __init__(self) -> None:
+        self._requests: SimpleQueue[int] = SimpleQueue()
+        self._events: SimpleQueue[Event | BaseException] = SimpleQueue()
+        self._wake = threading.Event()
+        self._pending = 0
+        self.closed = False
 
     def __getstate__(self) -> dict[str, Any]:
         return {}  # Tune pickles its callbacks for a restore that is never used
 
-    def hire(self) -> dict[str, int] | None:
-        if len(self._asked) >= min(self._sizing.workers, self._pool.wanted):
-            return None
-        worker, self._hired = self._hired, self._hired + 1
-        self._asked[worker] = time.monotonic() if self._actors else self._began
-        return {"worker": worker}
+    # For the driver's thread
 
-    def should_stop(self) -> bool:
-        if self._interrupted.is_set() and self._pool.current:
-            self.error = KeyboardInterrupt()
-        if self.error is None and self._pool.current:
-            return False
-        while self._actors:  # Tune would wait for their epochs to end
-            ray.kill(self._actors.popitem()[1])
-        return True
+    def request(self, number: int) -> None:
+        self._requests.put(number)
+        self._wake.set()
+
+    def events(self, timeout: float) -> Iterator[Event]:
+        """What has happened since the last call, waiting that long for the first. An error of Tune's is raised."""
+        with suppress(Empty):
+            while True:
+                event, timeout = self._events.get(timeout=timeout), 0
+                if isinstance(event, BaseException):
+                    raise event
+                yield event
+
+    def close(self) -> None:
+        self.closed = True
+        self._wake.set()
+
+    # For Tune's thread
+
+    def run(self, request: Node, storage: str) -> None:
+        try:
+            tune.Tuner(
+                tune.with_resources(WorkerTrainable, tune.PlacementGroupFactory([request])),
+                tune_config=tune.TuneConfig(search_alg=_OnRequest(self), scheduler=_OneStep(), num_samples=-1),
+                run_config=tune.RunConfig(
+                    storage_path=storage,
+                    stop=_WhenClosed(self),
+                    callbacks=[self],
+                    checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
+                    verbose=0,
+                ),
+            ).fit()
+        except BaseException as error:
+            self._events.put(error)
+
+    def next_request(self) -> int | None:
+        if self._requests.empty():
+            return None
+        self._pending += 1
+        return self._requests.get()
 
     def on_trial_result(self, iteration: int, trials: list[Any], trial: Any, result: dict[str, Any], **_: Any) -> None:
-        self._guarded(self._answer, trial.config["worker"], result["post"].take())
+        self._pending -= 1
+        self._events.put(result.pop("started"))
 
     def on_trial_error(self, iteration: int, trials: list[Any], trial: Any, **_: Any) -> None:
-        worker = trial.config["worker"]
-        self._actors.pop(worker, None)
-        if self._asked.pop(worker, None) is not None:
-            self._guarded(self._pool.lose, worker, _cause_of_death(trial))
-
-    def on_trial_recover(self, iteration: int, trials: list[Any], trial: Any, **_: Any) -> None:
-        """Its node was pre-empted. Tune starts it anew elsewhere, where it joins like any new worker."""
-        worker = trial.config["worker"]
-        self._actors.pop(worker, None)
-        if worker in self._asked:
-            self._guarded(self._pool.lose, worker, _cause_of_death(trial), True)
-        self._asked[worker] = time.monotonic()
+        self._pending -= 1
+        text = Path(trial.error_file).read_text() if trial.error_file else ""
+        self._events.put(FailedToStart(trial.config["worker"], cause_in(text)))
 
     def on_step_end(self, iteration: int, trials: list[Any], **_: Any) -> None:
-        self._guarded(self._end_dismissed_workers)
-        if not self._placed and time.monotonic() > self._next_check:
-            self._next_check = time.monotonic() + 2
-            self._guarded(lambda: check_cluster(self._sizing.request, live_nodes(), *launchable_nodes()))
-
-    def _end_dismissed_workers(self) -> None:
-        for worker in self._pool.tick():
-            del self._asked[worker]
-            ray.kill(self._actors.pop(worker))
-
-    def _answer(self, worker: int, message: Any) -> None:
-        if worker not in self._asked:
-            return
-        if worker in self._actors:
-            order = self._pool.exchange(worker, message, time.monotonic() - self._asked[worker])
-        else:
-            self._actors[worker], node, host = message
-            self._placed = True
-            self._pool.join(worker, host)
-            order = self._preparation(node)
-        if order:
-            self._actors[worker].assign.remote(order)
-        elif self._pool.current is None:
-            ray.wait([self._actors[worker].cleanup.remote()], timeout=30)
-
-    def _preparation(self, node: str) -> Prepare:
-        resources = Resources(self._sizing.threads, self._sizing.request["GPU"])
-        if node != ray.get_runtime_context().get_node_id():
-            return Prepare(self._packed_for_nodes, resources, {})
-        return Prepare(self._packed, resources, {"HOME": str(Path.home())})
-
-    @cached_property
-    def _packed_for_nodes(self) -> PackedObjective:
-        return pack_for_nodes(self._workload, self._packed)
-
-    def _guarded(self, action: Callable[..., None], *arguments: Any) -> None:
-        try:
-            if self.error is None:
-                action(*arguments)
-        except BaseException as error:
-            self.error = error
+        if not self._pending:  # Tune has nothing to wait for, and its loop would spin
+            self._wake.wait(_POLL_SECONDS)
+            self._wake.clear()
 
 
-class _Hiring(Searcher):
-    def __init__(self, driver: Driver) -> None:
+@contextmanager
+def launching(request: Node) -> Iterator[Launcher]:
+    """Each worker gets the resources in `request`. Stop the started ones in the block, or Tune waits for them."""
+    launcher = Launcher()
+    with tempfile.TemporaryDirectory() as storage, environment(_SETTINGS), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module=r"ray\.")
+        with ThreadPoolExecutor(1, "tune") as thread:
+            thread.submit(launcher.run, request, storage)
+            try:
+                yield launcher
+            finally:
+                launcher.close()
+
+
+class _OnRequest(Searcher):
+    def __init__(self, launcher: Launcher) -> None:
         super().__init__(metric="training_iteration", mode="max")
-        self._driver = driver
+        self._launcher = launcher
 
-    def suggest(self, trial_id: str) -> dict[str, int] | None:
-        return self._driver.hire()
+    def suggest(self, trial_id: str) -> Any:
+        if self._launcher.closed:
+            return Searcher.FINISHED
+        number = self._launcher.next_request()
+        return None if number is None else {"worker": number}
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         pass
@@ -192,44 +186,17 @@ class _Hiring(Searcher):
         Path(checkpoint_path).touch()
 
 
-class _Forgetting(FIFOScheduler):
-    """Tune holds every result of an actor until that actor ends, checkpoints and all, and has no public way not to."""
-
-    def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
-        controller = tune_controller._tune_controller
-        controller._actor_manager.clear_actor_task_futures(controller._trial_to_actor[trial])
-        return self.CONTINUE
+class _OneStep(FIFOScheduler):
+    def on_trial_result(self, *arguments: Any, **options: Any) -> str:
+        return self.NOOP  # keep the actor, but ask for no more steps
 
 
-class _Stopping(tune.Stopper):
-    def __init__(self, driver: Driver) -> None:
-        self._driver = driver
+class _WhenClosed(tune.Stopper):
+    def __init__(self, launcher: Launcher) -> None:
+        self._launcher = launcher
 
     def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
         return False
 
     def stop_all(self) -> bool:
-        return self._driver.should_stop()
-
-
-def _cause_of_death(trial: Any) -> str:
-    text = Path(trial.error_file).read_text() if trial.error_file else ""
-    return text.rpartition("ray.exceptions.")[2].strip() or "Ray gave no reason"
-
-
-def run_pool(driver: Driver, request: Node) -> None:
-    with tempfile.TemporaryDirectory() as storage, environment(_SETTINGS), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module=r"ray\.")
-        tune.Tuner(
-            tune.with_resources(WorkerTrainable, tune.PlacementGroupFactory([request])),
-            tune_config=tune.TuneConfig(search_alg=_Hiring(driver), scheduler=_Forgetting(), num_samples=-1),
-            run_config=tune.RunConfig(
-                storage_path=storage,
-                stop=_Stopping(driver),
-                callbacks=[driver],
-                checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
-                verbose=0,
-            ),
-        ).fit()
-    if driver.error:
-        raise driver.error
+        return self._launcher.closed
