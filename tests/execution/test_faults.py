@@ -19,7 +19,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from hpsearch import InputError, Study
+from hpsearch import InputError, SearchError, Study
+from hpsearch.execution.ray import head, internals
 from hpsearch.execution.ray.session import ray_session
 from hpsearch.strategies import NAMES
 
@@ -84,7 +85,7 @@ def test_the_reaper_acts_though_a_fork_of_the_killed_driver_lives_on(tmp_path):
 import os, pathlib, time
 from hpsearch.execution.ray.reaper import reaped
 folder = pathlib.Path({str(tmp_path)!r})
-with reaped(["sh", "-c", "sleep 600 & echo started; wait"], {{}}, folder, folder / "log"):
+with reaped(["sh", "-c", "sleep 600 & echo started; wait"], {{}}, folder, (folder / "log").open("wb")):
     while not (folder / "log").read_text():
         time.sleep(0.1)
     if os.fork():
@@ -163,6 +164,39 @@ def test_the_address_of_a_web_server_such_as_rays_dashboard_is_refused(tmp_path)
         address = f"127.0.0.1:{server.server_port}"
         with pytest.raises(InputError, match="another service"), ray_session(address, tmp_path / "ray.log"):
             pass
+
+
+@pytest.mark.usefixtures("no_process_left")
+def test_a_ray_without_an_option_that_we_need_gives_its_cause_and_its_log(tmp_path, monkeypatch):
+    monkeypatch.setattr(head, "_OPTIONS", [*head._OPTIONS, "--gone"])
+    with pytest.raises(SearchError, match=r"cannot start.*No such option"), ray_session(None, tmp_path / "ray.log"):
+        pass
+    assert "--gone" in (tmp_path / "ray.log").read_text()
+
+
+@pytest.mark.usefixtures("no_process_left")
+def test_a_ray_that_never_tells_its_address_is_given_up(tmp_path, monkeypatch):
+    monkeypatch.setattr(internals, "_ADDRESS_FILE", "elsewhere")
+    monkeypatch.setattr(head, "_START_SECONDS", 1)
+    with pytest.raises(SearchError, match="no address within 1 s"), ray_session(None, tmp_path / "ray.log"):
+        pass
+
+
+@pytest.mark.usefixtures("no_process_left")
+def test_a_good_run_logs_no_error_and_starts_no_unused_service(cli, tmp_path):
+    (tmp_path / "train.py").write_text(
+        "import psutil\n"
+        "def run(config):\n"
+        "    reaper = next(each for each in psutil.Process().parents() if 'reaper.py' in ' '.join(each.cmdline()))\n"
+        "    print([each.cmdline()[:3] for each in reaper.children(recursive=True)])\n"
+        "    return 0\n"
+    )
+    (tmp_path / "study.yaml").write_text("{objective: train.py:run, goal: minimize, parameters: {x: [1, 2]}}")
+    cli("run", "study.yaml", "--workers", 1, "--out", "study")
+    assert " ERROR " not in (tmp_path / "study/logs/ray.log").read_text()
+    processes = (tmp_path / "study/logs/trial-1.log").read_text()
+    assert "gcs_server" in processes
+    assert not re.search(r"monitor\.py|dashboard\.py|ray\.util\.client", processes)
 
 
 def test_a_full_disk_stops_the_search_clearly_and_it_resumes_with_room(tmp_path, in_namespaces):

@@ -1,1 +1,1 @@
-"""Workers on Ray Tune. No other package imports Ray, and only `internals` uses Ray's private parts."""
+"""Workers on Ray Tune. No other package imports Ray, and only `internals` goes beyond its public API."""

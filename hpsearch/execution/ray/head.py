@@ -2,8 +2,6 @@
 
 import os
 import secrets
-import site
-import socket
 import subprocess
 import sys
 import tempfile
@@ -12,10 +10,10 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 from hpsearch.errors import SearchError
-from hpsearch.execution.ray import loopback
-from hpsearch.execution.ray.nodes import CLUSTER_FILE
+from hpsearch.execution.ray import internals
 from hpsearch.execution.ray.reaper import reaped
 from hpsearch.util.cores import usable_cores
 
@@ -25,7 +23,6 @@ _VARIABLES = {
     "RAY_prestart_worker_first_driver": "0",
 }
 _OPTIONS = [
-    "--no-monitor",  # the autoscaler
     "--include-log-monitor=false",
     "--include-dashboard=false",
     # Any free ports, so that several searches can run at once.
@@ -35,7 +32,7 @@ _OPTIONS = [
     "--max-worker-port=0",
 ]
 _HUGE_PAGES = "glibc.malloc.hugetlb=1"  # for malloc, where Linux gives them on request; training steps gain about 7%
-_ADDRESS_FILE = "ray_current_cluster"  # `ray start` writes it once the node is up
+_START_SECONDS = 120
 _SPARE_TOKEN = secrets.token_hex(32)
 
 
@@ -43,34 +40,47 @@ _SPARE_TOKEN = secrets.token_hex(32)
 class Head:
     reaper: subprocess.Popen[bytes]
     folder: Path
-    log: Path
+    output: IO[bytes]
 
     def wait_for_address(self) -> str:
+        deadline = time.monotonic() + _START_SECONDS
         while self.reaper.poll() is None:
-            with suppress(FileNotFoundError):
-                if address := (self.folder / _ADDRESS_FILE).read_text():
-                    return address
+            if address := internals.head_address(self.folder):
+                return address
+            if time.monotonic() > deadline:
+                raise cannot_start(f"it gave no address within {_START_SECONDS} s")
             time.sleep(0.02)
-        last_line = self.log.read_text(errors="replace").strip().rpartition("\n")[2]
-        raise cannot_start(last_line)
+        raise cannot_start(self.printed().strip().rpartition("\n")[2] or "it ended without a message")
+
+    def printed(self) -> str:
+        self.output.seek(0)
+        return self.output.read().decode(errors="replace")
 
 
 @contextmanager
 def private_head(log: Path) -> Iterator[Head]:
-    """Yields at once, while the node is still starting."""
+    """Yields at once, while the node is still starting.
+
+    What it prints goes to `log` only if it fails. A good start prints a false error, and the advice to run `ray stop`.
+    """
     with ExitStack() as stack:
         # Not TMPDIR, whose path may be too long for the sockets that Ray makes in here.
         parent = os.environ.get("RAY_TMPDIR", "/tmp")
         scratch = tempfile.TemporaryDirectory("", "hps", parent, ignore_cleanup_errors=True)
         folder = Path(stack.enter_context(scratch)).absolute()
-        # The dashboard's process starts even when it is switched off, and costs a second, unless its port is taken.
-        taken = stack.enter_context(socket.socket())
-        taken.bind(("127.0.0.1", 0))
-        command = [sys.executable, "-P", loopback.__file__, "start", "--head", "--block", *_OPTIONS]
+        output = stack.enter_context(tempfile.TemporaryFile("a+b", dir=folder))
+        command = [sys.executable, "-P", internals.__file__, "start", "--head", "--block", *_OPTIONS]
         command += [f"--temp-dir={folder}", f"--num-cpus={usable_cores()}"]
-        command += ["--dashboard-host=127.0.0.1", f"--dashboard-port={taken.getsockname()[1]}"]
-        variables = _VARIABLES | _own_home(folder) | {"GLIBC_TUNABLES": os.environ.get("GLIBC_TUNABLES", _HUGE_PAGES)}
-        yield Head(stack.enter_context(reaped(command, variables, folder, log)), folder, log)
+        command += stack.enter_context(internals.without_services())
+        variables = _VARIABLES | internals.quiet_home(folder)
+        variables["GLIBC_TUNABLES"] = os.environ.get("GLIBC_TUNABLES", _HUGE_PAGES)
+        head = Head(stack.enter_context(reaped(command, variables, folder, output)), folder, output)
+        try:
+            yield head
+        finally:
+            if not internals.head_address(folder):  # it never came up, or it has ended and its folder is gone
+                with suppress(OSError), log.open("a") as file:
+                    file.write(head.printed())
 
 
 def token_variables() -> dict[str, str]:
@@ -96,11 +106,3 @@ def _write_token(file: Path) -> None:
     with tempfile.NamedTemporaryFile("w", dir=file.parent) as draft, suppress(FileExistsError):
         print(secrets.token_hex(32), end="", file=draft, flush=True)
         os.link(draft.name, file)
-
-
-def _own_home(folder: Path) -> dict[str, str]:
-    """Unless its home holds a cluster file, Ray's dashboard asks cloud metadata services where it is running."""
-    home = folder / "home"
-    home.mkdir()
-    (home / CLUSTER_FILE).write_text("{}")
-    return {"HOME": str(home), "PYTHONUSERBASE": site.getuserbase()}

@@ -2,10 +2,9 @@
 
 from pathlib import Path
 
+from hpsearch.execution.ray.internals import CLUSTER_FILE
 from hpsearch.execution.sizing import Node
 from hpsearch.study.studyfile import read_yaml
-
-CLUSTER_FILE = "ray_bootstrap_config.yaml"
 
 
 def live_nodes() -> list[Node]:

@@ -14,22 +14,24 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import IO
 
 _POLL_SECONDS = 0.5
 
 
 @contextmanager
-def reaped(command: list[str], variables: dict[str, str], folder: Path, log: Path) -> Iterator[subprocess.Popen[bytes]]:
+def reaped(
+    command: list[str], variables: dict[str, str], folder: Path, output: IO[bytes]
+) -> Iterator[subprocess.Popen[bytes]]:
     """Yields the reaper. It also removes `folder`, and it ends early if the command does."""
-    with log.open("ab") as output:
-        reaper = subprocess.Popen(
-            [sys.executable, "-I", "-S", __file__, str(os.getpid()), folder, *command],
-            env=os.environ | variables,
-            stdin=subprocess.PIPE,
-            stdout=output,
-            stderr=output,
-            start_new_session=True,
-        )
+    reaper = subprocess.Popen(
+        [sys.executable, "-I", "-S", __file__, str(os.getpid()), folder, *command],
+        env=os.environ | variables,
+        stdin=subprocess.PIPE,
+        stdout=output,
+        stderr=output,
+        start_new_session=True,
+    )
     try:
         yield reaper
     finally:

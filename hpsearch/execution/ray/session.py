@@ -12,7 +12,6 @@ from hpsearch.errors import InputError
 from hpsearch.execution.ray import internals
 from hpsearch.execution.ray.environment import environment
 from hpsearch.execution.ray.head import cannot_start, private_head, token_variables
-from hpsearch.execution.ray.loopback import stays_on_loopback
 from hpsearch.util.streams import STDERR, redirected
 
 _ALWAYS = {
@@ -44,7 +43,7 @@ def ray_session(address: str | None, log: Path, meanwhile: Callable[[], object] 
         with _configured(_ALWAYS | _PRIVATE | token_variables()), private_head(log) as head, _logging_to(log):
             meanwhile()
             address = head.wait_for_address()
-            if not stays_on_loopback():
+            if not internals.stays_on_loopback():
                 raise cannot_start("it would listen beyond loopback, since it was imported before the search")
             with _connected(address, log, cannot_start):
                 yield True
