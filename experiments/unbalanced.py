@@ -12,11 +12,11 @@ import tensorflow as tf
 
 from hpsearch.images.balance import BALANCED_METRIC
 from hpsearch.images.data import load_images
+from hpsearch.models.builtin.parameters import DEFAULTS, default_epochs
 from hpsearch.models.device import configure
 from hpsearch.models.vgg import step
 from hpsearch.models.vgg.network import Network
-from hpsearch.models.vgg.parameters import DEFAULTS, default_epochs
-from hpsearch.models.vgg.training import Feed, Split, VggTraining
+from hpsearch.models.vgg.training import HandTunedTraining, Shared, Split
 from hpsearch.objectives.protocol import Resources, Setup
 
 TASKS = {"T-shirt, shirt": (0, 6), "pullover, coat": (2, 4), "sneaker, sandal": (7, 5)}
@@ -40,7 +40,7 @@ class Resampled(Split):
     """Balanced sampling: in each epoch both classes come equally often, and the images of each come in turn."""
 
     def __init__(self, images, labels, seed):
-        super().__init__(images, labels, on_device=False)
+        super().__init__(images, labels)
         self._random = np.random.default_rng(seed)
 
     def draw(self):
@@ -51,21 +51,21 @@ class Resampled(Split):
         return super().take(self._rows[rows])
 
 
-def score(way, data, config, seed, device):
+def score(way, data, config, seed):
     """The balanced accuracy on the test images, at the epoch with the best on the validation images."""
     train, val, (images, labels) = data
     network, epochs = Network.of(config, *images.shape[2:], 2), default_epochs(len(train[1]), False)
-    feed = Feed(train, val, device)
+    feed = Shared(train, val)
     if way == "sampling":
         feed.train = Resampled(*train, seed)
-    training = VggTraining(Setup(config, seed, epochs, WAYS[way]), network, feed, device)
+    training = HandTunedTraining(Setup(config, seed, epochs, WAYS[way]), network, feed)
     best = -1
     for _ in range(epochs):
         if way == "sampling":
             feed.train.draw()
         if (value := training.step()[BALANCED_METRIC]) > best:
             best, (weights, statistics) = value, training._scored()
-    totals, _ = step.validation_step(network, device)(
+    totals, _ = step.validation_step(network)(
         tf.constant(images), tf.constant(labels), weights=weights, statistics=statistics, totals=tf.zeros(2, tf.float64)
     )
     return float(totals[1]) / len(labels)
@@ -77,12 +77,13 @@ def main():
     parser.add_argument("--augmentation", default="none")
     parser.add_argument("--ways", nargs="+", choices=WAYS, default=WAYS)
     arguments = parser.parse_args()
-    device, sample, rows = configure(Resources()), load_images().split("train"), []
+    configure(Resources())
+    sample, rows = load_images().split("train"), []
     config = DEFAULTS | {"augmentation": arguments.augmentation}
     for way in arguments.ways:
         for task, classes in TASKS.items():
             for seed in range(arguments.seeds):
-                rows.append((way, task, score(way, splits(*sample, classes, seed), config, seed, device)))
+                rows.append((way, task, score(way, splits(*sample, classes, seed), config, seed)))
     table = pd.DataFrame(rows, columns=["way", "task", "score"])
     print(table.pivot_table("score", "way", "task", ["mean", "std"], margins=True, sort=False).round(3).to_string())
 

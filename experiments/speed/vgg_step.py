@@ -13,8 +13,8 @@ from collections.abc import Callable
 from functools import partial
 
 from hpsearch.images.data import ImageData, load_images
-from hpsearch.models.vgg.objective import VggObjective
-from hpsearch.models.vgg.parameters import DEFAULTS
+from hpsearch.models.builtin.objective import BuiltinObjective
+from hpsearch.models.builtin.parameters import DEFAULTS
 from hpsearch.objectives.protocol import Resources, Setup
 
 COUNTS = {"train": 1024, "val": 256}
@@ -32,7 +32,7 @@ class Few(ImageData):
         return tuple(array[: COUNTS[name]] for array in super().split(name))
 
 
-def plain_epoch(objective: VggObjective, config: dict, snapshot: bytes) -> Callable:
+def plain_epoch(objective: BuiltinObjective, config: dict, snapshot: bytes) -> Callable:
     model = objective.model(config, snapshot)
     model.compile("adam", "sparse_categorical_crossentropy", metrics=["accuracy"])
     train, val = map(objective.data.split, COUNTS)
@@ -55,9 +55,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=5)
     repeats = parser.parse_args().repeats
-    objective = VggObjective(Few.open(load_images().folder))
+    objective = BuiltinObjective(Few.open(load_images().folder))
     objective.prepare(Resources(threads=1))
-    print(f"{objective.device}\n| network | epoch | first | `fit` epoch | `fit` first | epoch ratio |")
+    print("| network | epoch | first | `fit` epoch | `fit` first | epoch ratio |")
     for network in NETWORKS:
         setup = Setup(DEFAULTS | network | {"schedule": "constant"}, 0, repeats + 1)
         ours, our_cells = measure(lambda setup=setup: objective.start(setup).step, repeats)

@@ -269,7 +269,7 @@ class Analysis:
         """The built-in network refuses some values, such as a depth beyond 19."""
         if not isinstance(self.record.settings.objective, VggSpec):
             return True
-        from hpsearch.models.vgg.parameters import DEFAULTS, check
+        from hpsearch.models.builtin.parameters import DEFAULTS, check
 
         try:
             for value in (spec.get("values") or [spec["min"], spec["max"]]) if name in DEFAULTS else []:

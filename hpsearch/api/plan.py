@@ -12,8 +12,8 @@ from hpsearch.api.workloads import load_workload, with_objective
 from hpsearch.errors import InputError, SettingError, unknown
 from hpsearch.execution.ray.nodes import launchable_nodes
 from hpsearch.execution.workload import Workload
-from hpsearch.models.vgg.parameters import default_epochs
-from hpsearch.models.vgg.space import default_metric, vgg_metric, vgg_space
+from hpsearch.models.builtin.parameters import default_epochs
+from hpsearch.models.builtin.space import default_metric, vgg_metric, vgg_space
 from hpsearch.strategies import Strategy, make_strategy
 from hpsearch.study.defaults import complete, default_score
 from hpsearch.study.objective_specs import (

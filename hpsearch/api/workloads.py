@@ -39,10 +39,10 @@ def load_workload(spec: FileSpec, gpu: bool = False) -> tuple[Workload, "ImageDa
             leave_out = (Path(spec.data),) if spec.data else ()
             return Workload(KerasObjective(build, images), workdir, (build.file.parent,), leave_out), images
         case VggSpec():
-            from hpsearch.models.vgg.objective import VggObjective
+            from hpsearch.models.builtin.objective import BuiltinObjective
 
             images = _images(spec, gpu)
-            return Workload(VggObjective(images)), images
+            return Workload(BuiltinObjective(images)), images
         case _:
             assert_never(spec)
 

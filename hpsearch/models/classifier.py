@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +13,8 @@ from hpsearch.errors import InputError
 from hpsearch.images.balance import class_sizes, imbalance, recalls
 
 if TYPE_CHECKING:
+    import keras
+
     from hpsearch.images.data import ImageData
 
 MODEL_FILE = "best.keras"
@@ -66,8 +69,15 @@ class Classifier:
         return powers / powers.sum(axis=1, keepdims=True)
 
 
+def network_of(model: "keras.Model") -> Network:
+    """On TensorFlow, calling a model directly is quicker than tracing it; on JAX, each op would be compiled."""
+    import keras
+
+    return partial(model, training=False) if keras.backend.backend() == "tensorflow" else model.predict_on_batch
+
+
 def run(network: Network, images: np.ndarray) -> np.ndarray:
-    """The network's outputs, a batch at a time. Calling a Keras model directly avoids the tracing in its `predict`."""
+    """The network's outputs, a batch at a time."""
     step = int(np.clip(2**20 // (images.shape[1] * images.shape[2]), 1, 256))
     batches = (np.asarray(images[start : start + step], np.float32) for start in range(0, len(images), step))
     return np.concatenate([np.asarray(network(batch), np.float32).reshape(len(batch), -1) for batch in batches])

@@ -1,6 +1,5 @@
 """Saves an image study's winning model, and scores it once on the test split."""
 
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,7 +8,16 @@ from PIL import Image
 
 from hpsearch.images.data import ImageData
 from hpsearch.images.decoding import pixel_hash
-from hpsearch.models.classifier import MODEL_FILE, PREDICTIONS_FILE, SEEN_FILE, Classifier, ranked, run, scores
+from hpsearch.models.classifier import (
+    MODEL_FILE,
+    PREDICTIONS_FILE,
+    SEEN_FILE,
+    Classifier,
+    network_of,
+    ranked,
+    run,
+    scores,
+)
 
 if TYPE_CHECKING:
     import keras
@@ -22,7 +30,7 @@ def deliver_classifier(model: "keras.Model", data: ImageData, folder: Path) -> d
     folder.mkdir(parents=True, exist_ok=True)
     model.save(folder / MODEL_FILE)
     images, labels = data.split("test")
-    outputs = run(partial(model, training=False), images)
+    outputs = run(network_of(model), images)
     classifier = Classifier.of(data, outputs)
     classifier.save(folder)
     seen = (image for name in ("train", "val") for image in data.split(name)[0])

@@ -1,51 +1,42 @@
-"""Sets TensorFlow up for one worker, and says what its hardware is good at."""
+"""What a worker trains on, and what that is good at."""
 
-import contextlib
-import os
+import gc
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 
-import tensorflow as tf
-
+from hpsearch.models.backends import backend
 from hpsearch.objectives.protocol import Resources
 
-# Bytes of images kept on a whole GPU; the rest of its memory is for the trial.
-GPU_DATA_BYTES = 2**30
-# Grappler passes that find nothing to gain in our graphs, and so only cost time. Fusing ("remapping") stays on.
-SKIPPED_PASSES = (
-    "arithmetic_optimization",
-    "constant_folding",
-    "dependency_optimization",
-    "layout_optimizer",
-    "loop_optimization",
-    "shape_optimization",
-)
+_OUT_OF_MEMORY = re.compile("resource.?exhausted|out of memory", re.IGNORECASE)  # in any back end's words
 
 
 @dataclass(frozen=True)
 class Device:
-    bfloat16: bool = False  # whether the hardware supports it natively; emulation is slower than float32
-    gpu: bool = False  # if so, steps are compiled by XLA; on a CPU, XLA is several times slower than oneDNN
-    data_bytes: float = 0  # images are copied to the device if they take no more than this
+    gpu: bool = False
+    policy: str = "float32"  # Keras's name for the precision in which the built-in networks train
+    bytes: float = 0  # this worker's share of the GPU's memory
 
 
 def configure(resources: Resources) -> Device:
-    """Call before TensorFlow computes anything: a runtime that has started keeps its threads and memory policy."""
-    gpus = tf.config.list_physical_devices("GPU") if resources.gpus else []
-    with contextlib.suppress(RuntimeError):
-        tf.config.threading.set_intra_op_parallelism_threads(resources.threads)
-        tf.config.threading.set_inter_op_parallelism_threads(1)
-        tf.config.set_visible_devices(gpus, "GPU")
-        for gpu in gpus:
-            tf.config.experimental.set_memory_growth(gpu, True)
-    if gpus:
-        capability = tf.config.experimental.get_device_details(gpus[0]).get("compute_capability", (0, 0))
-        return Device(capability >= (8, 0), gpu=True, data_bytes=GPU_DATA_BYTES * min(resources.gpus, 1))
-    tf.config.optimizer.set_experimental_options(dict.fromkeys(SKIPPED_PASSES, False))
-    return Device(cpu_has_bfloat16())
+    """Call before the back end computes anything."""
+    if (card := backend.configure(resources)) is None:
+        return Device()
+    capability, size = card
+    # Tensor cores came with compute capability 7 (V100, T4), and learnt bfloat16 with 8.
+    policy = "mixed_bfloat16" if capability >= 8 else "mixed_float16" if capability == 7 else "float32"
+    return Device(True, policy, size * min(resources.gpus, 1))
 
 
-def cpu_has_bfloat16() -> bool:
-    """Whether the CPU has AVX-512 BF16, and oneDNN is on: without it TensorFlow does not use those instructions."""
-    about = Path("/proc/cpuinfo")
-    return os.environ.get("TF_ENABLE_ONEDNN_OPTS") != "0" and about.exists() and "avx512_bf16" in about.read_text()
+@contextmanager
+def as_memory_error(advice: str, release: Callable[[], object]) -> Iterator[None]:
+    """A back end's own message is pages long, and may begin with a stack trace."""
+    try:
+        yield
+    except Exception as error:
+        if not _OUT_OF_MEMORY.search(f"{type(error).__name__} {error}"):
+            raise
+        release()
+        gc.collect()
+        raise MemoryError(f"out of memory; {advice}") from error

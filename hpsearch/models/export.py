@@ -82,6 +82,7 @@ def export(
 ) -> tuple[Measures, Measures, list[str]]:
     """Write the format that `target` names. Returns measures of the Keras model and of the export, and notes."""
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # must be set before ONNX Runtime is imported
+    os.environ["KERAS_BACKEND"] = "tensorflow"  # the converters need it, whichever back end trained the model
     kind, classifier = _checked_format(target, precision), Classifier.open(folder)
     _check_target(target, kind, force)
     data, notes = None, []

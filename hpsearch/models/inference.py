@@ -2,7 +2,6 @@
 
 import zipfile
 from collections.abc import Callable, Sequence
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +14,8 @@ from hpsearch.images.data import ImageData, list_images, load_images, readable_b
 from hpsearch.images.decoding import Decoded, pixel_hash, with_channels
 from hpsearch.images.folders import files_under, is_image_name
 from hpsearch.images.listing import Item, Listing
-from hpsearch.models.classifier import MODEL_FILE, SEEN_FILE, Classifier, ranked, run, scores
+from hpsearch.models.classifier import MODEL_FILE, SEEN_FILE, Classifier, network_of, ranked, run, scores
+from hpsearch.models.loading import import_keras
 from hpsearch.study.objective_specs import OnImages
 from hpsearch.study.study import Study
 
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 def load_model(folder: Path) -> "keras.Model":
     """Runs no code from the folder, so a model with custom layers loads only where they are registered."""
+    import_keras()
     import keras
 
     path = folder.absolute() / MODEL_FILE
@@ -70,7 +71,7 @@ def evaluate(folder: Path, source: Path | None = None) -> tuple[dict[str, float]
             images, labels = study_images(folder).split("test")
         except InputError as error:
             raise InputError(f"{error}; name the images to score with --data") from None
-        outputs = run(partial(load_model(folder), training=False), images)
+        outputs = run(network_of(load_model(folder)), images)
         top_classes, _ = ranked(classifier.probabilities(outputs))
     else:
         top_classes, labels, notes = _classify_unseen(folder, classifier, source)
@@ -101,7 +102,7 @@ def _classify(
     """The readable items, `identify` of each, their likeliest classes, and those classes' probabilities."""
     network, items, identities, results = None, [], [], []
     for batch in readable_batches(listing, classifier.image_size):
-        network = network or partial(load_model(folder), training=False)  # late, so that bad files are refused fast
+        network = network or network_of(load_model(folder))  # late, so that bad files are refused fast
         images = np.stack([with_channels(image.pixels, classifier.channels) for _, image in batch])
         results.append(ranked(classifier.probabilities(run(network, images))))
         items += [item for item, _ in batch]

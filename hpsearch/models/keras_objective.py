@@ -4,6 +4,7 @@ import hashlib
 import inspect
 import os
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,13 +12,14 @@ import numpy as np
 
 from hpsearch.errors import InputError
 from hpsearch.images.data import ImageData, load_images
+from hpsearch.models.loading import import_keras
 from hpsearch.objectives.protocol import Objective, Resources, Setup, Training
 from hpsearch.space.values import Config
 from hpsearch.study.objective_specs import PythonOnImagesSpec
-from hpsearch.util.importing import import_for_good
 from hpsearch.util.usercode import Reference
 
 if TYPE_CHECKING:
+    from hpsearch.models.device import Device
     from hpsearch.models.keras_training import KerasTraining
 
 ENDLESS = -1  # tf.data.INFINITE_CARDINALITY
@@ -63,18 +65,32 @@ class KerasObjective(Objective):
         return [self.data.folder] if isinstance(self.data, ImageData) else []
 
     def prepare(self, resources: Resources) -> None:
-        if resources.own_process:
-            import_for_good("keras")
+        import_keras(resources.own_process)
         import keras
 
         from hpsearch.models.device import configure
 
-        configure(resources)
+        self.use(configure(resources))
         self.build, self.data = (it.load() if isinstance(it, Reference) else it for it in (self.build, self.data))
         self._policy = keras.config.dtype_policy()  # the user's file may have set it, and `clear_session` resets it
 
+    def use(self, device: "Device") -> None:
+        from hpsearch.models.keras_training import Shared
+
+        self._shared = Shared(device)
+
     def start(self, setup: Setup) -> Training:
-        return self._start(setup)
+        with self._shared.memory_guard():
+            if callable(self.data) or not self._shared.device.gpu:
+                return self._start(setup)
+            # On a GPU, compiling takes longer than many epochs, so a paused trial's model is kept.
+            reuse, key = self._shared.reuse, (repr(setup.config), setup.seed, setup.metric)
+            if setup.state is None:
+                reuse.discard(key)
+            training = reuse.get(key, lambda: self._start(replace(setup, state=None)))
+            if setup.state:
+                training.resume(setup.state)
+            return training
 
     def deliver(self, config: Config, snapshot: bytes, folder: Path) -> dict[str, float]:
         from hpsearch.models.classifier import MODEL_FILE
@@ -101,7 +117,7 @@ class KerasObjective(Objective):
         model = self.build(*(dict(setup.config), data)[: 2 if _takes(self.build, 2) else 1])
         if not isinstance(model, keras.Model) or not model.compiled or model.optimizer is None:
             raise InputError("build: must return a Keras model on which `compile` has been called")
-        return KerasTraining(model, data, setup)
+        return KerasTraining(model, data, setup, self._shared)
 
     def _data_for(self, config: Config) -> Any:
         if not callable(self.data):

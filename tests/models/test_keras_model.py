@@ -85,6 +85,18 @@ def test_an_image_folder(tmp_path, write_images, units, activation, loss):
     assert set(predict(tmp_path / "study", [tmp_path / "photos/red"])[0].class_1) == {"red"}
 
 
+@pytest.mark.parametrize("dtype", [str, object])
+def test_arrays_of_text(dtype):
+    def build(config):
+        words = keras.layers.TextVectorization(vocabulary=["good", "bad"], output_mode="count")
+        model = keras.Sequential([keras.Input((1,), dtype="string"), words, keras.layers.Dense(1)])
+        model.compile(keras.optimizers.SGD(0.1), "mse")
+        return model
+
+    split = np.array(["good good", "bad"] * 20, dtype), np.array([1.0, 0.0] * 20)
+    assert prepared(build, (split, split)).start(Setup({"batch_size": 2}, 0, 1)).step()["val_loss"] < 0.01
+
+
 def test_mistakes_are_named(tmp_path, write_images):
     def flat(shape, units):
         model = keras.Sequential([keras.Input(shape), keras.layers.Flatten(), keras.layers.Dense(units)])

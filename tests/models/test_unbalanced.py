@@ -10,10 +10,10 @@ from sklearn.utils.class_weight import compute_class_weight
 from hpsearch.analysis.score_wording import summary_lines
 from hpsearch.images.balance import BALANCED_METRIC, class_weights
 from hpsearch.images.data import load_images
+from hpsearch.models.builtin.objective import BuiltinObjective
+from hpsearch.models.builtin.space import default_metric
 from hpsearch.models.classifier import scores
 from hpsearch.models.keras_objective import KerasObjective
-from hpsearch.models.vgg.objective import VggObjective
-from hpsearch.models.vgg.space import default_metric
 from hpsearch.objectives.protocol import Resources, Setup
 
 SMALL = {"filters": 4, "dense": 16, "batch_size": 32}
@@ -46,7 +46,7 @@ def linear(config, data, kind=keras.Sequential):
 
 @pytest.mark.parametrize("config", [SMALL, {"units": 1}, {"units": 2}], ids=["vgg", "one unit", "two units"])
 def test_the_rare_class_is_learnt_only_under_the_balanced_metric(data, tmp_path, config):
-    objective = KerasObjective(linear, data) if "units" in config else VggObjective(data)
+    objective = KerasObjective(linear, data) if "units" in config else BuiltinObjective(data)
     objective.prepare(Resources())
     tested = {}
     for metric in "val_accuracy", BALANCED_METRIC:

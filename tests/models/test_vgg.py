@@ -6,7 +6,6 @@ import math
 import pickle
 import subprocess
 import sys
-import tracemalloc
 from dataclasses import replace
 
 import keras
@@ -17,9 +16,9 @@ import tensorflow as tf
 from hpsearch.errors import InputError
 from hpsearch.images.data import load_images
 from hpsearch.models import device
+from hpsearch.models.builtin.objective import BuiltinObjective
+from hpsearch.models.builtin.parameters import DEFAULTS, METRICS, NAMES, check, default_epochs, default_space
 from hpsearch.models.vgg import optimizers, training
-from hpsearch.models.vgg.objective import VggObjective
-from hpsearch.models.vgg.parameters import DEFAULTS, METRICS, NAMES, check, default_epochs, default_space
 from hpsearch.objectives.protocol import Resources, Setup
 from hpsearch.objectives.timing import stopwatch
 
@@ -36,7 +35,7 @@ def data(tmp_path_factory, write_images):
 
 @pytest.fixture
 def objective(data):
-    objective = VggObjective(data)
+    objective = BuiltinObjective(data)
     objective.prepare(Resources())
     return objective
 
@@ -64,7 +63,7 @@ def test_a_training_equals_keras_fit(objective):
     """With fewer images than a batch, their order plays no part."""
     config = DEFAULTS | SMALL | {"batch_size": 64, "dropout": 0, "optimizer": "sgd", "schedule": "constant"}
     config |= {"activation": "elu", "l1": 1e-4, "l2": 1e-3}
-    objective.device = device.Device()
+    objective._hand_tuned.bfloat16 = False
     trial = objective.start(Setup(config, 0, 4))
     model = objective.model(config, trial.snapshot())
     model.compile(
@@ -131,13 +130,13 @@ for seed in range(49):
     objective.start(Setup(config | other, seed, 1)).step()
 print(json.dumps([train(4)[0], train(2, path.with_name("state").read_bytes())[0]]))
 """
-    (tmp_path / "job").write_bytes(pickle.dumps((VggObjective(data), BUSY | AVERAGED)))
+    (tmp_path / "job").write_bytes(pickle.dumps((BuiltinObjective(data), BUSY | AVERAGED)))
     whole = json.loads(python(run + first, tmp_path / "job"))
     assert json.loads(python(run + fiftieth, tmp_path / "job")) == [whole, whole[2:]]
 
 
 def test_a_worker_starts_without_what_keras_does_not_need_and_can_still_import_it(data, tmp_path):
-    (tmp_path / "job").write_bytes(pickle.dumps(VggObjective(data)))
+    (tmp_path / "job").write_bytes(pickle.dumps(BuiltinObjective(data)))
     run = """
 import gc, pathlib, pickle, sys
 from hpsearch.objectives.protocol import Resources
@@ -161,7 +160,7 @@ def test_settings_that_share_a_traced_step_still_take_effect(objective, change):
 @pytest.mark.parametrize(("metric", "epochs"), [("val_accuracy", 5), ("val_loss", 7), ("val_balanced_accuracy", 6)])
 def test_patience_and_plateau_follow_the_metric_through_pauses(objective, monkeypatch, metric, epochs):
     scores = iter([(3, 0.5, 0.2), (2, 0.5, 0.3), *[(1, 0.5, 0.3)] * 10])
-    monkeypatch.setattr(training.VggTraining, "_validate", lambda _: next(scores))
+    monkeypatch.setattr(training.HandTunedTraining, "_validate", lambda _: next(scores))
     setup, rates = Setup(BUSY | {"patience": 4, "learning_rate": 0.01}, 0, 12, metric), []
     while result := (trial := objective.start(setup)).step():
         rates.append(result["learning_rate"])
@@ -189,30 +188,26 @@ def test_running_out_of_memory_fails_that_trial_alone(objective, monkeypatch):
     assert curve(objective, SMALL) == usual
 
 
-def test_images_kept_on_the_device_give_the_same_curve(data, objective, monkeypatch):
-    usual = curve(objective, BUSY)
-    monkeypatch.setattr(device, "configure", lambda _: replace(objective.device, data_bytes=1e6))
-    resident = VggObjective(data)
-    resident.prepare(Resources())
-    assert tf.is_tensor(resident._feed.train._images)
-    assert curve(resident, BUSY) == usual
+@pytest.mark.parametrize("optimizer", ["adam", "nadam", "adagrad", "nesterov"])
+def test_the_recipe_for_gpus_gives_the_same_curve_and_either_resumes_the_others_checkpoint(data, objective, optimizer):
+    """The two draw dropout's masks differently, and only one has a short batch."""
+    config = BUSY | AVERAGED | {"optimizer": optimizer, "batch_size": 11, "dropout": 0, "activation": "elu"}
+    config |= {"learning_rate": 1e-4}
+    recipe = BuiltinObjective(data)
+    recipe.use(device.Device(), hand_tuned=False)
+    objective._hand_tuned.bfloat16 = False
+    setup, taking_turns = Setup(config, 0, 3), []
+    for each in recipe, objective, recipe:
+        trial = each.start(setup)
+        taking_turns.append(pytest.approx(trial.step(), rel=2e-3))
+        setup = replace(setup, state=trial.save())
+    assert curve(objective, config) == taking_turns
 
 
-def test_a_large_set_is_never_copied(tmp_path):
-    images = np.memmap(tmp_path / "pixels", np.uint8, "w+", shape=(4000, 224, 224, 3))
-    split = images, np.zeros(len(images), np.int32)
-    tracemalloc.start()
-    feed = training.Feed(split, split, device.Device(data_bytes=images.nbytes))
-    batch, _ = feed.train.take(np.array([3999, 0]))
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert batch.shape == (2, 224, 224, 3)
-    assert feed.train._images is images
-    assert peak < images.nbytes / 100
-
-
-@pytest.mark.parametrize(("capability", "bfloat16"), [((7, 5), False), ((9, 0), True)])
-def test_a_gpu_is_shared_and_uses_bfloat16_if_it_can(monkeypatch, capability, bfloat16):
+@pytest.mark.parametrize(
+    ("capability", "policy"), [((6, 0), "float32"), ((7, 5), "mixed_float16"), ((9, 0), "mixed_bfloat16")]
+)
+def test_a_gpu_is_shared_and_trains_in_the_fastest_precision_that_it_has(monkeypatch, capability, policy):
     growing = []
     monkeypatch.setattr(tf.config, "list_physical_devices", lambda kind: ["card"])
     monkeypatch.setattr(tf.config, "set_visible_devices", lambda *_: None)
@@ -220,7 +215,8 @@ def test_a_gpu_is_shared_and_uses_bfloat16_if_it_can(monkeypatch, capability, bf
         monkeypatch.setattr(tf.config.threading, f"set_{pool}_op_parallelism_threads", lambda _: None)
     monkeypatch.setattr(tf.config.experimental, "set_memory_growth", lambda *call: growing.append(call))
     monkeypatch.setattr(tf.config.experimental, "get_device_details", lambda _: {"compute_capability": capability})
-    assert device.configure(Resources(gpus=0.25)) == device.Device(bfloat16, True, device.GPU_DATA_BYTES / 4)
+    monkeypatch.setattr("hpsearch.models.backends.tensorflow.smallest_card_bytes", lambda: 400)
+    assert device.configure(Resources(gpus=0.25)) == device.Device(True, policy, 100)
     assert growing == [("card", True)]
     assert not device.configure(Resources(gpus=0)).gpu
 
@@ -228,7 +224,6 @@ def test_a_gpu_is_shared_and_uses_bfloat16_if_it_can(monkeypatch, capability, bf
 @pytest.mark.parametrize("change", [{"activation": "prelu"}, AVERAGED, AVERAGED | {"batch_norm": False}])
 def test_the_delivered_model_is_the_snapshot_and_loads_without_hpsearch(objective, tmp_path, change):
     config = BUSY | change
-    objective.device = device.Device()
     trial = objective.start(Setup(config, 0, 3))
     kept, snapshot = trial.step(), trial.snapshot()
     trial.step()

@@ -10,14 +10,15 @@ import pytest
 import tensorflow as tf
 from scipy import ndimage
 
-from hpsearch.models.device import Device, cpu_has_bfloat16
-from hpsearch.models.vgg import augment, optimizers
-from hpsearch.models.vgg.convolution import SMALL_SIDE, convolve
-from hpsearch.models.vgg.network import Dropout, ForwardPass, Network
-from hpsearch.models.vgg.parameters import DEFAULTS, NAMES
-from hpsearch.models.vgg.schedule import PLATEAU_EPOCHS, PLATEAU_FACTOR, Progress
+from hpsearch.models.builtin import augment
+from hpsearch.models.builtin.parameters import DEFAULTS, NAMES
+from hpsearch.models.builtin.schedule import PLATEAU_EPOCHS, PLATEAU_FACTOR, Progress
+from hpsearch.models.vgg import optimizers
+from hpsearch.models.vgg.convolution import SMALL_SIDE, convolve, cpu_has_bfloat16
+from hpsearch.models.vgg.forward import ForwardPass, apply, unpack
+from hpsearch.models.vgg.network import Dropout, Network
 from hpsearch.models.vgg.spectrum import fourier_transforms
-from hpsearch.models.vgg.step import KEPT_NETWORKS, Traced, training_step, validation_step
+from hpsearch.models.vgg.step import KEPT_NETWORKS, Traced, training_step, validation_step, warp
 
 needs_bfloat16 = pytest.mark.skipif(not cpu_has_bfloat16(), reason="bfloat16 is not used on this processor")
 CLASSES = 3
@@ -51,8 +52,8 @@ class Case:
         values = {"weights": self.weights, "statistics": self.statistics, "totals": np.zeros(2)}
         return {name: tf.constant(value) for name, value in values.items()}
 
-    def train(self, device, count=1000):
-        return training_step(self.network, device, bool(self.config["l1"] or self.config["l2"]))(
+    def train(self, bfloat16=False, count=1000):
+        return training_step(self.network, bfloat16, bool(self.config["l1"] or self.config["l2"]))(
             tf.constant(self.images, tf.float32),
             tf.constant(self.labels),
             **self._inputs(),
@@ -62,10 +63,8 @@ class Case:
             count=tf.constant(count, tf.float32),
         )
 
-    def validate(self, device):
-        return validation_step(self.network, device)(
-            tf.constant(self.images), tf.constant(self.labels), **self._inputs()
-        )
+    def validate(self):
+        return validation_step(self.network)(tf.constant(self.images), tf.constant(self.labels), **self._inputs())
 
     def plain(self, training):
         """The mean loss, the number of right answers and the gradients."""
@@ -78,37 +77,35 @@ class Case:
 
 
 @pytest.mark.parametrize(
-    ("options", "device"),
+    "options",
     [
-        ({"depth": 19, "filters": 8, "activation": "elu"}, Device()),
-        ({"depth": 13, "activation": "selu", "kernel": 5, "l1": 1e-3, "l2": 1e-2}, Device()),
-        ({"depth": 16, "activation": "prelu", "size": 8, "channels": 3, "l2": 1e-2}, Device()),
-        ({"activation": "leaky_relu", "pooling": "average", "size": 21, "kernel": 4, "filters": 3}, Device()),
-        ({"activation": "tanh", "batch_norm": False, "kernel": 1}, Device()),
-        ({"activation": "sigmoid", "kernel": 2, "size": 50, "batch_norm": False}, Device()),
-        ({"activation": "relu", "count": 1}, Device()),
-        ({"activation": "elu", "size": 20}, Device(gpu=True)),  # the graph for a GPU, which XLA compiles here too
+        {"depth": 19, "filters": 8, "activation": "elu"},
+        {"depth": 13, "activation": "selu", "kernel": 5, "l1": 1e-3, "l2": 1e-2},
+        {"depth": 16, "activation": "prelu", "size": 8, "channels": 3, "l2": 1e-2},
+        {"activation": "leaky_relu", "pooling": "average", "size": 21, "kernel": 4, "filters": 3},
+        {"activation": "tanh", "batch_norm": False, "kernel": 1},
+        {"activation": "sigmoid", "kernel": 2, "size": 50, "batch_norm": False},
+        {"activation": "relu", "count": 1},
     ],
     ids=str,
 )
-def test_steps_agree_with_stock_keras(options, device):
+def test_steps_agree_with_stock_keras(options):
     case = Case(**options)
     loss, right, _ = case.plain(training=False)
-    assert case.validate(device)[0].numpy() == pytest.approx([loss * len(case.labels), right], rel=1e-4)
+    assert case.validate()[0].numpy() == pytest.approx([loss * len(case.labels), right], rel=1e-4)
 
     loss, right, plain_gradient = case.plain(training=True)
-    gradient, statistics, totals = case.train(device)
+    gradient, statistics, totals = case.train()
     assert totals.numpy() == pytest.approx([loss * len(case.labels), right], rel=1e-4)
     assert distance(gradient, plain_gradient) < 1e-3
     np.testing.assert_allclose(statistics, flat(case.model.non_trainable_weights), rtol=1e-4, atol=1e-5)
 
 
 @needs_bfloat16
-@pytest.mark.parametrize("gpu", [False, True])
-def test_bfloat16_stays_near_float32(gpu):
+def test_bfloat16_stays_near_float32():
     case = Case(filters=8, activation="tanh", pooling="average", count=16, size=20)
     loss, _, plain_gradient = case.plain(training=True)
-    gradient, _, totals = case.train(Device(bfloat16=True, gpu=gpu))
+    gradient, _, totals = case.train(bfloat16=True)
     assert totals.numpy()[0] / 16 == pytest.approx(loss, rel=0.02)
     assert 1e-4 < distance(gradient, plain_gradient) < 0.1
 
@@ -128,7 +125,7 @@ def test_every_form_of_convolution_is_a_convolution(side, taps, bfloat16):
 
         return graph(*inputs)
 
-    ours = results(lambda *inputs: convolve(*inputs, Device(bfloat16)))
+    ours = results(lambda *inputs: convolve(*inputs, bfloat16))
     plain = results(lambda x, kernel, bias: tf.nn.conv2d(x, kernel, 1, "SAME") + bias)
     assert max(map(distance, ours, plain)) < (0.01 if bfloat16 else 1e-5)
 
@@ -144,14 +141,14 @@ def test_waves_give_each_taps_shift_exactly(side, taps):
 
 def test_first_moving_statistics_are_the_first_batchs_own():
     case = Case()
-    late, first = (case.train(Device(), count)[1].numpy() for count in (1000, 1))
+    late, first = (case.train(count=count)[1].numpy() for count in (1000, 1))
     np.testing.assert_allclose(late, 0.9 * case.statistics + 0.1 * first, atol=1e-5)
 
 
 def test_dropout_drops_its_share_and_keeps_the_mean():
     def dropped(number=0, seed=(1, 2), training=True):
-        run = ForwardPass(Device(), training, tf.constant(0.3), tf.constant(seed))
-        return Dropout(number).apply(tf.ones((200, 100)), [], run).numpy()
+        run = ForwardPass(False, training, tf.constant(0.3), tf.constant(seed))
+        return apply(Dropout(number), tf.ones((200, 100)), [], run).numpy()
 
     assert np.mean(dropped() == 0) == pytest.approx(0.3, abs=0.01)
     assert np.unique(dropped()) == pytest.approx([0, 1 / 0.7])
@@ -182,10 +179,10 @@ def test_warps_agree_with_scipy(kind):
     random = np.random.default_rng(0)
     images = random.integers(0, 256, (5, 17, 17, 3), np.uint8)
     warps = augment.draw_warps(kind, 5, 17, random)
-    ours = Traced(augment.warp)(tf.constant(images), tf.constant(warps))
-    for image, warp, result in zip(images, warps, ours, strict=True):
+    ours = Traced(warp)(tf.constant(images), tf.constant(warps))
+    for image, matrix, result in zip(images, warps, ours, strict=True):
         for channel in range(3):
-            plain = ndimage.affine_transform(image[..., channel].T.astype(float), warp, order=1, mode="nearest").T
+            plain = ndimage.affine_transform(image[..., channel].T.astype(float), matrix, order=1, mode="nearest").T
             np.testing.assert_allclose(result[..., channel], plain, atol=0.01)
 
 
@@ -238,7 +235,7 @@ def test_cosine_agrees_with_keras():
 def test_kernels_start_as_in_keras(name):
     network = Network.of(SMALL | {"filters": 8}, 32, 1, CLASSES)
     weights, again, other = (network.initial(name, np.random.default_rng(seed))[0] for seed in (0, 0, 1))
-    before, last = [part.numpy() for part in network.unpack(weights, True) if part.shape == (3, 3, 64, 64)][-2:]
+    before, last = [part.numpy() for part in unpack(network, weights, True) if part.shape == (3, 3, 64, 64)][-2:]
     plain = np.asarray(keras.initializers.get(name)(last.shape))
     assert (last.mean(), last.std()) == pytest.approx((plain.mean(), plain.std()), rel=0.05, abs=0.003)
     assert np.array_equal(weights, again)
@@ -247,10 +244,10 @@ def test_kernels_start_as_in_keras(name):
 
 def test_old_traced_steps_are_released():
     case = Case(size=8)
-    case.train(Device())
-    graph = weakref.ref(training_step(case.network, Device(), False)._graph.graph)
+    case.train()
+    graph = weakref.ref(training_step(case.network, False, False)._graph.graph)
     for dense in range(100, 100 + KEPT_NETWORKS):
         assert graph() is not None
-        training_step(replace(case.network, dense=dense), Device(), False)
+        training_step(replace(case.network, dense=dense), False, False)
     gc.collect()
     assert graph() is None

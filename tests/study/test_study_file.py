@@ -5,7 +5,7 @@ from PIL import Image
 from hpsearch import InputError
 from hpsearch.api.plan import read_plan
 from hpsearch.api.resume import plan_to_resume
-from hpsearch.models.vgg.parameters import DEFAULTS
+from hpsearch.models.builtin.parameters import DEFAULTS
 
 OWN = "objective: train.py:run\nmetric: {name: loss, goal: minimize}\n"
 CLEAN = OWN + "parameters:\n  rate: {min: 0.00001, max: 0.1, log: true}\n  çiçek: ['no', '2020-01-01', 1, '1', null]\n"

@@ -33,7 +33,7 @@ def run_on_ray(pool: Pool, workload: Workload, options: RunOptions, began: float
 
 
 def _for_this_machine(options: RunOptions, workload: Workload) -> RunOptions:
-    """Ray counts the GPUs of every maker, but models are trained by TensorFlow, which needs CUDA."""
+    """Ray counts the GPUs of every maker, but Keras's back ends are, as a rule, built for CUDA."""
     if options.gpus_per_trial is None and workload.objective.makes_models and not (has_gpu() and has_cuda_libraries()):
         return options.updated(gpus_per_trial=0)
     return options

@@ -1,1 +1,1 @@
-"""The built-in VGG and its fast training step."""
+"""The VGG, and its hand-tuned TensorFlow step for CPUs."""

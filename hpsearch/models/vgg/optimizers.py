@@ -1,9 +1,9 @@
 """Keras's optimisers at their default settings, each as one fused update of all the weights."""
 
-import math
-
 import numpy as np
 import tensorflow as tf
+
+from hpsearch.models.builtin.schedule import nadam_momentum, nadam_product
 
 BETA_1, BETA_2, EPSILON = 0.9, 0.999, 1e-7
 # The initial value of each of an optimiser's slot variables.
@@ -50,11 +50,7 @@ def _nadam(
     weights: tf.Variable, mean: tf.Variable, square: tf.Variable, gradient: tf.Tensor, rate: float, step: int
 ) -> None:
     """TensorFlow's fused Nadam lacks Keras's momentum schedule, so this one is written out."""
-
-    def momentum(step: int) -> float:
-        return BETA_1 * (1 - 0.5 * 0.96**step)
-
-    product = math.prod(map(momentum, range(1, min(step, 300) + 1)))  # of all momenta so far; about 0 after 300
+    product, momentum = nadam_product(step), nadam_momentum
     ahead = rate * momentum(step + 1) / (1 - product * momentum(step + 1))
     now = rate * (1 - momentum(step)) / (1 - product)
     mean.assign_add((gradient - mean) * (1 - BETA_1))

@@ -2,13 +2,13 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import tensorflow as tf
 
-from hpsearch.models.device import Device
-from hpsearch.models.vgg.network import NORM_MOMENTUM, ForwardPass, Network
+from hpsearch.models.builtin.training import NORM_MOMENTUM
+from hpsearch.models.vgg.forward import ForwardPass, forward, unpack
+from hpsearch.models.vgg.network import Network
 from hpsearch.objectives.timing import stopwatch
 
 KEPT_NETWORKS = 16
@@ -17,9 +17,8 @@ KEPT_NETWORKS = 16
 class Traced:
     """A function of tensors that is traced by its first call, for every batch size at once."""
 
-    def __init__(self, function: Callable[..., Any], compiled: bool = False) -> None:
+    def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
-        self._compiled = compiled
         self._graph: Callable[..., Any] | None = None
 
     def __call__(self, *batch: tf.Tensor, **fixed: tf.Tensor) -> Any:
@@ -27,9 +26,7 @@ class Traced:
         if self._graph is not None:
             return self._graph(*batch, **fixed)
         with stopwatch.timing("tracing"):  # with the first run, in which TensorFlow builds its kernels
-            self._graph = tf.function(
-                self._function, autograph=False, jit_compile=self._compiled
-            ).get_concrete_function(
+            self._graph = tf.function(self._function, autograph=False).get_concrete_function(
                 *(tf.TensorSpec((None, *tensor.shape[1:]), tensor.dtype) for tensor in batch),
                 **{name: tf.TensorSpec.from_tensor(tensor) for name, tensor in fixed.items()},
             )
@@ -37,7 +34,7 @@ class Traced:
 
 
 @functools.lru_cache(KEPT_NETWORKS)
-def training_step(network: Network, device: Device, penalised: bool) -> Traced:
+def training_step(network: Network, bfloat16: bool, penalised: bool) -> Traced:
     """Gives the gradient of the mean loss, the new moving statistics, and `totals` with this batch's added.
 
     `rates` are dropout, L1 and L2; `count` is the number of this step in its training, from 1.
@@ -55,9 +52,9 @@ def training_step(network: Network, device: Device, penalised: bool) -> Traced:
         count: tf.Tensor,
     ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
         dropout, l1, l2 = tf.unstack(rates)
-        run = ForwardPass(device, True, dropout, seed)
-        parts = network.unpack(weights, True)
-        logits = network.logits(images, parts, network.unpack(statistics, False), run)
+        run = ForwardPass(bfloat16, True, dropout, seed)
+        parts = unpack(network, weights, True)
+        logits = forward(network, images, parts, unpack(network, statistics, False), run)
         losses = tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits) * tf.gather(class_weights, labels)
         if penalised:
             kernels = [part for part, weight in zip(parts, network.layout(True), strict=True) if weight.fill is None]
@@ -70,25 +67,34 @@ def training_step(network: Network, device: Device, penalised: bool) -> Traced:
             statistics += share * (tf.concat(run.moments, 0) - statistics)
         return gradient, statistics, totals + _totals(losses, _hits(logits, labels))
 
-    return Traced(step, device.gpu)
+    return Traced(step)
 
 
 @functools.lru_cache(KEPT_NETWORKS)
-def validation_step(network: Network, device: Device) -> Traced:
-    """Gives `totals` with this batch's added, and which of its images were classified correctly.
-
-    Always in float32, so that a score is exactly the delivered model's.
-    """
+def validation_step(network: Network) -> Traced:
+    """Gives `totals` with this batch's added, and which of its images were classified correctly."""
 
     def step(
         images: tf.Tensor, labels: tf.Tensor, weights: tf.Tensor, statistics: tf.Tensor, totals: tf.Tensor
     ) -> tuple[tf.Tensor, tf.Tensor]:
-        values = network.unpack(weights, True), network.unpack(statistics, False)
-        logits = network.logits(tf.cast(images, tf.float32), *values, ForwardPass(replace(device, bfloat16=False)))
+        values = unpack(network, weights, True), unpack(network, statistics, False)
+        logits = forward(network, tf.cast(images, tf.float32), *values, ForwardPass())
         hits = _hits(logits, labels)
         return totals + _totals(tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits), hits), hits
 
-    return Traced(step, device.gpu)
+    return Traced(step)
+
+
+def warp(images: tf.Tensor, warps: tf.Tensor) -> tf.Tensor:
+    """`builtin.augment.warp`, as one op."""
+    return tf.raw_ops.ImageProjectiveTransformV3(
+        images=tf.cast(images, tf.float32),
+        transforms=tf.pad(tf.reshape(warps, (-1, 6)), ((0, 0), (0, 2))),
+        output_shape=images.shape[1:3],
+        fill_value=0.0,
+        interpolation="BILINEAR",
+        fill_mode="NEAREST",
+    )
 
 
 def _hits(logits: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from hpsearch.errors import InputError, unknown
 from hpsearch.images.balance import BALANCED_METRIC, UNBALANCED_FROM, imbalance
-from hpsearch.models.vgg.parameters import DEFAULTS, METRICS, REAL, check, default_space
+from hpsearch.models.builtin.parameters import DEFAULTS, METRICS, REAL, check, default_space
 from hpsearch.space.domains import Choice
 from hpsearch.space.parameters import Specs, long_form, read_space
 from hpsearch.space.space import NO_DEFAULT

@@ -1,4 +1,4 @@
-"""The built-in objective: a VGG trained on a set of images. TensorFlow is loaded on workers only."""
+"""The built-in objective: a network trained on a set of images. Keras is loaded on workers only."""
 
 import dataclasses
 import io
@@ -10,18 +10,19 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from hpsearch.images.data import ImageData
-from hpsearch.models.vgg.parameters import DEFAULTS
+from hpsearch.models.builtin.parameters import DEFAULTS
+from hpsearch.models.loading import import_keras
 from hpsearch.objectives.protocol import Objective, Resources, Setup, Training
 from hpsearch.space.values import Config
-from hpsearch.util.importing import import_for_good
 
 if TYPE_CHECKING:
     import keras
 
+    from hpsearch.models.device import Device
     from hpsearch.models.vgg.network import Network
 
 
-class VggObjective(Objective):
+class BuiltinObjective(Objective):
     makes_models = True
 
     def __init__(self, data: ImageData) -> None:
@@ -39,19 +40,33 @@ class VggObjective(Objective):
         if platform.machine() == "x86_64":
             # TensorFlow leaves oneDNN off on processors with only AVX2, where it still halves a step's time.
             os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
-        if resources.own_process:
-            import_for_good("keras", without=("scipy", "sklearn"))  # needed only for audio and estimator wrappers
+        import_keras(resources.own_process, without=("sklearn",))  # needed only for estimator wrappers
         from hpsearch.models.device import configure
-        from hpsearch.models.vgg.training import Feed
 
-        self.device = configure(resources)
-        self._feed = Feed(self.data.split("train"), self.data.split("val"), self.device)
+        self.use(configure(resources))
+
+    def use(self, device: "Device", hand_tuned: bool = True) -> None:
+        """`hand_tuned=False` makes a CPU train as a GPU does."""
+        from hpsearch.models.backends import NAME
+        from hpsearch.models.builtin import recipe_training
+
+        splits = self.data.split("train"), self.data.split("val")
+        self.device, self._shared, self._hand_tuned = device, recipe_training.Shared(*splits, device), None
+        if hand_tuned and NAME == "tensorflow" and not device.gpu:
+            from hpsearch.models.vgg import training
+
+            self._hand_tuned = training.Shared(*splits)
 
     def start(self, setup: Setup) -> Training:
-        from hpsearch.models.vgg.training import VggTraining
+        from hpsearch.models.builtin.recipe_training import RecipeTraining
 
         setup = dataclasses.replace(setup, config=DEFAULTS | setup.config)
-        return VggTraining(setup, self._network(setup.config), self._feed, self.device)
+        network = self._network(setup.config)
+        if self._hand_tuned:
+            from hpsearch.models.vgg.training import HandTunedTraining
+
+            return HandTunedTraining(setup, network, self._hand_tuned)
+        return RecipeTraining(setup, network, self._shared)
 
     def deliver(self, config: Config, snapshot: bytes, folder: Path) -> dict[str, float]:
         from hpsearch.models.delivery import deliver_classifier

@@ -39,3 +39,13 @@ class Progress:
             case _:
                 factor = 1
         return config["learning_rate"] * factor
+
+
+def nadam_momentum(step: int) -> float:
+    """Keras's schedule, which rises to 0.9."""
+    return 0.9 * (1 - 0.5 * 0.96**step)
+
+
+def nadam_product(step: int) -> float:
+    """Of all the momenta so far; about 0 after 300."""
+    return math.prod(map(nadam_momentum, range(1, min(step, 300) + 1)))
