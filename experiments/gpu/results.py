@@ -3,6 +3,7 @@
 import importlib.metadata
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -96,12 +97,21 @@ def _gap(curve, expected):
 
 
 def _overflow(device):
-    """A batch whose feature maps, taken together, are several times the card's memory."""
-    batch = round(device.bytes / 2**26)
-    objective = BuiltinObjective(Noise.of(512, batch, 1))
+    """Fills the card but for about 1 GiB, and starts a trial that needs several."""
+    import keras
+
+    from hpsearch.models.device import as_memory_error
+
+    ballast = []
+    with suppress(MemoryError), as_memory_error("", lambda: None):
+        while True:
+            ballast.append(keras.ops.ones((2**26,)))
+            float(ballast[-1][0])  # a back end may fail only when the result is needed
+    del ballast[-4:]
+    objective = BuiltinObjective(Noise.of(224, 128, 1))
     objective.use(device)
     try:
-        objective.start(Setup({"depth": 13, "filters": 64, "dense": 8, "batch_size": batch}, 0, 1)).step()
+        objective.start(Setup({"depth": 13, "filters": 64, "dense": 8, "batch_size": 128}, 0, 1)).step()
     except Exception as error:
         return f"{type(error).__name__}: {error}"[:200]
     return "it did not run out"

@@ -17,7 +17,8 @@ from hpsearch.objectives.timing import stopwatch
 Split = Any  # a Feed, or a batched tf.data dataset
 Scores = dict[str, Any]
 
-_SKIPPED_BY_THE_RECIPE = ("fit", "evaluate", "train_step", "test_step", "make_train_function", "make_test_function")
+# The recipe skips these methods, or what they return, so a model must have Keras's own.
+_STOCK = "fit", "evaluate", "make_train_function", "make_test_function", "train_step", "test_step", "compute_metrics"
 
 
 class Passes(Protocol):
@@ -29,7 +30,7 @@ class Passes(Protocol):
 
 def passes_for(model: keras.Model, splits: list[Split], batch_size: int, one_hot: int | None) -> Passes:
     """`one_hot` is the number of classes, if the loss wants its labels so."""
-    stock = all(is_stock(model, method) for method in _SKIPPED_BY_THE_RECIPE)
+    stock = all(is_stock(model, method) for method in _STOCK)
     numeric = all(isinstance(split, Feed) and split.numeric for split in splits)
     kind = _ByRecipe if stock and numeric and not model.run_eagerly and backend.can_loop(model) else _ByFit
     return kind(model, batch_size, partial(as_taken, one_hot=one_hot))

@@ -2,6 +2,7 @@
 
 import importlib
 import json
+import multiprocessing
 import subprocess
 import sys
 import warnings
@@ -130,6 +131,7 @@ def search(objective, **options):
 
 
 def test_a_trial_leaves_no_setting_of_the_process_to_the_next(workers):
+    multiprocessing.set_start_method(None, force=True)  # an earlier test may have made this process choose one
     Path("untidy.py").write_text(UNTIDY)
     study = search(lambda config: __import__("untidy").run(config), workers=workers)
     assert [trial.cause for trial in study.trials] == [None] * 5

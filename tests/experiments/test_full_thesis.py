@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 from scipy.io import savemat
 
-from hpsearch import InputError
+from hpsearch import InputError, Study
 from hpsearch.api.plan import read_plan
 
 FULL = Path(__file__).parents[2] / "experiments/thesis/full"
@@ -56,7 +56,7 @@ def contents(folder):
 
 def configs(plan):
     """Every configuration that the study trains."""
-    study, asked = plan.open(None), []
+    study, asked = Study.from_settings(plan.settings, plan.strategy, None), []
     while job := study.ask():
         assert job.epochs == range(1, 101)
         asked.append(job.config)

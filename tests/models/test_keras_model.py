@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -121,6 +122,22 @@ def test_the_driver_does_not_load_keras():
     script = "import sys, hpsearch.models.keras_objective, hpsearch.models.export; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
     assert not {"keras", "tensorflow", "ray"} & set(loaded)
+
+
+def test_xla_compiles_a_step_once_and_not_for_each_batch(tmp_path):
+    script = """
+import keras, numpy as np, hpsearch
+def build(config):
+    model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(1)])
+    model.compile("sgd", "mse", jit_compile=True)
+    return model
+split = np.ones((40, 4)), np.ones(40)
+objective = hpsearch.KerasObjective(build, (split, split))
+hpsearch.search(objective, {"batch_size": [4]}, metric="loss", goal="minimize", epochs=2, workers=0, finalists=0)
+"""
+    variables = os.environ | {"XLA_FLAGS": f"--xla_dump_to={tmp_path}"}
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=variables, check=True)
+    assert len(list(tmp_path.glob("*one_step*before_optimizations.txt"))) == 2  # training, and validation
 
 
 def test_the_fingerprint_follows_the_arrays():

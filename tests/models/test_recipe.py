@@ -80,9 +80,10 @@ def test_a_pause_and_other_trials_in_the_same_compiled_steps_change_nothing(obje
     assert [first, *curve(objective, BUSY, 2, state=state)] == whole
 
 
-def test_a_t4s_float16_with_loss_scaling_follows_float32_and_hands_on_its_checkpoint(data, objective):
+@pytest.mark.parametrize("policy", ["mixed_float16", "mixed_bfloat16"])
+def test_mixed_precision_follows_float32_and_hands_on_its_checkpoint(data, objective, policy):
     config = BUSY | {"learning_rate": 1e-4}
-    half = builtin(data, replace(GPU, policy="mixed_float16")).start(Setup(config, 0, 4))
+    half = builtin(data, replace(GPU, policy=policy)).start(Setup(config, 0, 4))
     before, first, state = half.snapshot(), half.step(), half.save()
     full = curve(objective, config, 2)
     assert first["loss"] != full[0]["loss"]
@@ -128,6 +129,11 @@ class OwnStep(keras.Sequential):
         return super().train_step(*arguments)
 
 
+class OwnMetric(keras.Sequential):
+    def compute_metrics(self, x, y, y_pred, sample_weight=None):
+        return super().compute_metrics(x, y, y_pred, sample_weight) | {"extra": keras.ops.ones(())}
+
+
 def regressor(config, kind=keras.Sequential):
     layers = [keras.layers.Dense(8, "tanh"), keras.layers.BatchNormalization(), keras.layers.Dropout(config["dropout"])]
     model = kind([keras.Input((4,)), *layers, keras.layers.Dense(1, kernel_regularizer="l2")])
@@ -143,7 +149,7 @@ def own(build, device):
     return objective
 
 
-@pytest.mark.parametrize("kind", [keras.Sequential, OwnStep])
+@pytest.mark.parametrize("kind", [keras.Sequential, OwnStep, OwnMetric])
 def test_a_users_model_trains_as_under_fit(monkeypatch, kind):
     dropout = 0 if keras.backend.backend() == "torch" else 0.2  # there, `fit` draws from the generator that it uses
     config, fits, fit = {"batch_size": 16, "ema": True, "dropout": dropout}, [], keras.Model.fit
@@ -158,7 +164,7 @@ def test_a_users_model_trains_as_under_fit(monkeypatch, kind):
         plain.append(pytest.approx({key: values[0] for key, values in history.history.items()} | scores, rel=1e-4))
     monkeypatch.setattr(keras.Model, "fit", lambda *given, **named: fits.append(1) or fit(*given, **named))
     assert curve(own(lambda config: regressor(config, kind), Device()), config, 2, seed=5) == plain
-    assert bool(fits) == (kind is OwnStep)
+    assert bool(fits) == (kind is not keras.Sequential)
 
 
 def test_on_a_gpu_a_users_paused_model_resumes_without_being_built_again():

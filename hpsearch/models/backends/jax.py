@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,6 +13,7 @@ import numpy as np
 
 from hpsearch.models.backends import Looped, Nest, Step, Tensor
 from hpsearch.objectives.protocol import Resources
+from hpsearch.util.gpus import smallest_card_bytes
 
 KEPT_PROGRAMS = 64
 
@@ -19,11 +21,14 @@ to_device = jax.device_put
 
 
 def configure(resources: Resources) -> tuple[int, int] | None:
+    if os.environ.get("CUDA_VISIBLE_DEVICES") == "":  # its CUDA plug-in would fail to start
+        jax.config.update("jax_platforms", "cpu")
     card = jax.local_devices()[0]
     if not resources.gpus or card.platform != "gpu":
         return None
     major, dot, _ = card.compute_capability.partition(".")  # AMD's is a name, such as gfx90a
-    return int(major) if dot else 0, card.memory_stats()["bytes_limit"]
+    memory = card.memory_stats() or {}  # the `platform` allocator keeps none
+    return int(major) if dot else 0, memory.get("bytes_limit") or smallest_card_bytes()
 
 
 def split(vector: Tensor, sizes: list[int]) -> Sequence[Tensor]:

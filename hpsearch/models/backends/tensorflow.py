@@ -54,7 +54,8 @@ def looped(step: Step, variables: list[keras.Variable], xla: bool, gpu: bool) ->
 
     @tf.function(jit_compile=xla)
     def one_step(inputs: Nest, index: Tensor) -> None:
-        step(*tf.nest.map_structure(lambda steps: steps[index], inputs))
+        # XLA would compile a slice anew for each index. Without XLA, a GPU can slice bytes but not gather them.
+        step(*tf.nest.map_structure(lambda steps: tf.gather(steps, index) if xla else steps[index], inputs))
 
     def loop(batches: Nest, settings: Nest, count: Tensor) -> None:
         def body(index: Tensor) -> list[Tensor]:
