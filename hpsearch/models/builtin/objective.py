@@ -4,6 +4,7 @@ import dataclasses
 import io
 import os
 import platform
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -40,7 +41,8 @@ class BuiltinObjective(Objective):
         if platform.machine() == "x86_64":
             # TensorFlow leaves oneDNN off on processors with only AVX2, where it still halves a step's time.
             os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
-        import_keras(resources.own_process, without=("sklearn",))  # needed only for estimator wrappers
+        # Keras needs these only for estimator wrappers and audio. JAX, which may be the back end, needs SciPy.
+        import_keras(resources.own_process, without=("sklearn",) if find_spec("jax") else ("sklearn", "scipy"))
         from hpsearch.models.device import configure
 
         self.use(configure(resources))
@@ -51,7 +53,7 @@ class BuiltinObjective(Objective):
         from hpsearch.models.builtin import recipe_training
 
         splits = self.data.split("train"), self.data.split("val")
-        self.device, self._shared, self._hand_tuned = device, recipe_training.Shared(*splits, device), None
+        self._shared, self._hand_tuned = recipe_training.Shared(*splits, device), None
         if hand_tuned and NAME == "tensorflow" and not device.gpu:
             from hpsearch.models.vgg import training
 

@@ -87,6 +87,10 @@ def check(name: str, value: Any) -> None:
         raise InputError(f"expected {expected}, not {repr(value) if isinstance(value, str) else label(value)}")
 
 
+def is_penalised(config: Config) -> bool:
+    return bool(config["l1"] or config["l2"])
+
+
 def default_space(gpu: bool, image_size: int | None = None) -> dict[str, Any]:
     """What is searched when a study lists no parameters, in the form of a study file."""
     batches, batch = [64, 128], DEFAULTS["batch_size"]

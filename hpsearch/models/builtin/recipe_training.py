@@ -10,7 +10,8 @@ import numpy as np
 from keras import ops, tree
 
 from hpsearch.images.balance import balanced_accuracy
-from hpsearch.models.backends import Nest, backend
+from hpsearch.models.backends import NAME, Nest, backend
+from hpsearch.models.builtin.parameters import is_penalised
 from hpsearch.models.builtin.schedule import nadam_product
 from hpsearch.models.builtin.trainee import Skeleton, Trainee
 from hpsearch.models.builtin.training import NORM_MOMENTUM, VALIDATION_PIXELS, Arrays, BuiltinTraining, Epoch, Network
@@ -34,14 +35,14 @@ class _Forward:
     def __call__(self, weights: Any, statistics: Any, images: Any) -> Any:
         with nullcontext() if self._called else stopwatch.timing("tracing"):
             self._called = True
-            return self._logits(weights, statistics, [each.value for each in self.skeleton.frozen], images)
+            return self._logits(weights, statistics, images)
 
 
 class _Steps:
     """A network with an optimiser, compiled."""
 
     def __init__(self, forward: _Forward, config: Config, device: Device) -> None:
-        self.forward, self.model = forward, Trainee(forward.skeleton, bool(config["l1"] or config["l2"]))
+        self.forward, self.model = forward, Trainee(forward.skeleton, is_penalised(config))
         self._optimizer = optimizer = _optimizer(config)
         optimizer.build(self.model.trainable_variables)  # loss scaling would lose track of a variable of Nadam's
         self.first_slot = getattr(optimizer, "initial_accumulator_value", 0)
@@ -49,7 +50,7 @@ class _Steps:
             optimizer = keras.optimizers.LossScaleOptimizer(optimizer)
             optimizer.build(self.model.trainable_variables)
         loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True, dtype="float32")
-        xla = device.gpu and keras.backend.backend() == "tensorflow"
+        xla = device.gpu and NAME == "tensorflow"
         self.model.compile(optimizer, loss, metrics=["sparse_categorical_accuracy"], jit_compile=xla or "auto")
         self.slots = [variable for variable in optimizer.variables if variable.ndim]
         self.scalars = [variable for variable in optimizer.variables if not variable.ndim]
@@ -65,7 +66,7 @@ class _Steps:
     def step(self, batch: Nest, settings: Nest) -> None:
         (images, labels), model = batch, self.model
         model.optimizer.learning_rate = settings["rate"]
-        backend.train_step(model, ((images, settings["warps"], settings), labels, settings["class_weights"]))
+        backend.train_step(model, ((images, settings), labels, settings["class_weights"]))
         for mean, vector in zip(model.means, (model.learnt, model.statistics), strict=True):
             mean.assign(mean * settings["kept"] + ops.stop_gradient(vector) * settings["share"])
 
@@ -92,8 +93,9 @@ class Shared:
                 return _Steps(forward, config, self.device)
 
         momentum = config["momentum"] if config["optimizer"] in ("sgd", "nesterov") else None
-        penalised = bool(config["l1"] or config["l2"])
-        return self.reuse.get((network, config["optimizer"], momentum, penalised, config["batch_size"]), make)
+        return self.reuse.get(
+            (network, config["optimizer"], momentum, is_penalised(config), config["batch_size"]), make
+        )
 
 
 class RecipeTraining(BuiltinTraining):
@@ -104,7 +106,7 @@ class RecipeTraining(BuiltinTraining):
     def _release(self) -> None:
         self._shared.reuse.clear()
 
-    def _load(self, state: Arrays) -> int:
+    def _load(self, state: Arrays) -> None:
         self._compiled = steps = self._shared.steps(self._network, self._config)
         model = steps.model
         for variable, mean, name in zip(
@@ -119,8 +121,6 @@ class RecipeTraining(BuiltinTraining):
             variable.assign(value.astype(variable.dtype))
         if not saved:
             steps.go_on_after(self._progress.epoch * self._steps)
-        frozen = [variable for variable in model.frozen if variable.name != "seed_generator_state"]
-        return sum(math.prod(variable.shape) for variable in (model.learnt, model.statistics, *frozen))
 
     def _state(self) -> Arrays:
         steps = self._compiled
@@ -143,7 +143,7 @@ class RecipeTraining(BuiltinTraining):
         if steps.loop is None:
             images, labels = shared.train.on_host(batches[0])
             first = tree.map_structure(lambda values: values[0], settings)
-            steps.loop = Loop(steps.model, steps.step, ((images, first["warps"], first), labels), shared.device)
+            steps.loop = Loop(steps.model, steps.step, ((images, first), labels), shared.device)
         scores = steps.loop(shared.train, [batches], settings)
         return [scores["loss"], scores["sparse_categorical_accuracy"]]
 

@@ -36,15 +36,12 @@ class Skeleton:
     model: keras.Model
     weights: list[keras.Variable]
     statistics: list[keras.Variable]
-    frozen: list[keras.Variable]
     dropouts: list[TunableDropout]
 
     @classmethod
     def of(cls, model: keras.Model) -> "Skeleton":
-        weights, statistics = learnt_by(model)
         dropouts = [layer for layer in model._flatten_layers() if isinstance(layer, TunableDropout)]
-        given = {*map(id, weights + statistics), *(id(variable) for layer in dropouts for variable in layer.variables)}
-        return cls(model, weights, statistics, [each for each in model.variables if id(each) not in given], dropouts)
+        return cls(model, *learnt_by(model), dropouts)
 
     def compute_in(self, policy: str) -> None:
         """The last layer stays in float32, as the loss needs."""
@@ -52,22 +49,21 @@ class Skeleton:
             if layer is not self.model.layers[-1] and layer.dtype_policy.name != policy:
                 layer.dtype_policy = policy
 
-    def bind(self, weights: Tensor, statistics: Tensor, frozen: list[Tensor]) -> list[tuple[keras.Variable, Tensor]]:
-        values = [*_parts(weights, self.weights), *_parts(statistics, self.statistics), *frozen]
-        return list(zip(self.weights + self.statistics + self.frozen, values, strict=True))
+    def bind(self, weights: Tensor, statistics: Tensor) -> list[tuple[keras.Variable, Tensor]]:
+        values = [*_parts(weights, self.weights), *_parts(statistics, self.statistics)]
+        return list(zip(self.weights + self.statistics, values, strict=True))
 
-    def logits(self, weights: Tensor, statistics: Tensor, frozen: list[Tensor], images: Tensor) -> Tensor:
-        with keras.StatelessScope(self.bind(weights, statistics, frozen)):
+    def logits(self, weights: Tensor, statistics: Tensor, images: Tensor) -> Tensor:
+        with keras.StatelessScope(self.bind(weights, statistics)):
             return self.model(ops.cast(images, "float32"), training=False)
 
 
 class Trainee(keras.Model):
-    """Takes a batch's images, their warps, and the step's settings. Gives logits."""
+    """Takes a batch's images, and the step's settings, such as their warps. Gives logits."""
 
     def __init__(self, skeleton: Skeleton, penalised: bool) -> None:
         super().__init__(dtype="float32", autocast=False)
         self._skeleton, self._penalised = skeleton, penalised
-        self.frozen = list(skeleton.frozen)
         self.learnt = self._vector(skeleton.weights, trainable=True)
         self.statistics = self._vector(skeleton.statistics)
         self.means = [self._vector(skeleton.weights), self._vector(skeleton.statistics)]  # over an epoch
@@ -78,8 +74,8 @@ class Trainee(keras.Model):
         return self.add_weight(shape=(size,), initializer="zeros", trainable=trainable)
 
     def call(self, inputs: Nest, training: bool = False) -> Tensor:
-        (images, warps, settings), skeleton = inputs, self._skeleton
-        values = skeleton.bind(self.learnt.value, self.statistics.value, [each.value for each in self.frozen])
+        (images, settings), skeleton = inputs, self._skeleton
+        values = skeleton.bind(self.learnt.value, self.statistics.value)
         if self._penalised:
             kernels = [value for variable, value in values if variable.trainable and variable.name == "kernel"]
             self.add_loss(sum(ops.sum(settings["l1"] * ops.abs(x) + settings["l2"] * x * x) for x in kernels))
@@ -87,7 +83,7 @@ class Trainee(keras.Model):
             seed = ops.cast(settings["seed"] + number, layer.seeds.state.dtype)
             values += [(layer.rate, settings["dropout"]), (layer.seeds.state, seed)]
         with keras.StatelessScope(values) as scope:
-            logits = skeleton.model(warp(images, warps), training=True)
+            logits = skeleton.model(warp(images, settings["warps"]), training=True)
         if skeleton.statistics:
             moved = ops.concatenate([scope.get_current_value(variable) for variable in skeleton.statistics])
             self.statistics.assign_add(ops.stop_gradient(moved - self.statistics) * settings["correction"])

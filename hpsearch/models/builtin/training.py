@@ -75,7 +75,8 @@ class BuiltinTraining(Training):
             else:
                 state = dict(np.load(io.BytesIO(setup.state)))
                 self._progress = Progress(**json.loads(state.pop("progress").item()))
-            self._weight_count = self._load(state)
+            self._load(state)
+        self._weight_count = len(state["weights"]) + len(state["statistics"])
         self.finished = self._progress.out_of_patience(self._config)
 
     def step(self) -> dict[str, float] | None:
@@ -115,11 +116,8 @@ class BuiltinTraining(Training):
             warps = draw_warps(config["augmentation"], images, self._size, random)
         rates = [progress.learning_rate(config, self._setup.epochs, step / steps) for step in range(steps)]
         counts = range(progress.epoch * steps + 1, (progress.epoch + 1) * steps + 1)
-        return Epoch(batches, warps, seeds, rates, counts, _shares(steps) if self._averaged else None)
-
-    @property
-    def _averaged(self) -> bool:
-        return self._config["schedule"] == "cosine_averaged"
+        shares = _shares(steps) if config["schedule"] == "cosine_averaged" else None
+        return Epoch(batches, warps, seeds, rates, counts, shares)
 
     def _memory_guard(self) -> AbstractContextManager[None]:
         return as_memory_error("try a smaller batch_size, network or image_size", self._release)
@@ -128,8 +126,8 @@ class BuiltinTraining(Training):
         """Give up what is kept for later trials."""
 
     @abstractmethod
-    def _load(self, state: Arrays) -> int:
-        """Take up a new or a saved state. Returns the number of the network's weights, frozen ones included."""
+    def _load(self, state: Arrays) -> None:
+        """Take up a new or a saved state."""
 
     @abstractmethod
     def _state(self) -> Arrays:

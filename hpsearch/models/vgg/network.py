@@ -9,6 +9,7 @@ import keras
 import numpy as np
 
 from hpsearch.models.builtin import flat
+from hpsearch.models.builtin.parameters import is_penalised
 from hpsearch.models.builtin.trainee import TunableDropout
 from hpsearch.models.builtin.training import NORM_MOMENTUM
 from hpsearch.space.values import Config
@@ -125,7 +126,7 @@ class Dropout(Layer):
 
 
 def _kernel_options(config: Config) -> dict[str, Any]:
-    penalty = keras.regularizers.L1L2(config["l1"], config["l2"]) if config["l1"] or config["l2"] else None
+    penalty = keras.regularizers.L1L2(config["l1"], config["l2"]) if is_penalised(config) else None
     return {"kernel_initializer": config["initializer"], "kernel_regularizer": penalty}
 
 

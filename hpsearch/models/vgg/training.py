@@ -7,6 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from hpsearch.images.balance import balanced_accuracy
+from hpsearch.models.builtin.parameters import is_penalised
 from hpsearch.models.builtin.training import VALIDATION_PIXELS, Arrays, BuiltinTraining, Epoch
 from hpsearch.models.vgg import optimizers
 from hpsearch.models.vgg.convolution import cpu_has_bfloat16
@@ -43,13 +44,12 @@ class HandTunedTraining(BuiltinTraining):
         self._means: list[tf.Variable] = []
         super().__init__(setup, network, shared.train.labels)
 
-    def _load(self, state: Arrays) -> int:
+    def _load(self, state: Arrays) -> None:
         slots = optimizers.initial_slots(self._config["optimizer"], len(state["weights"]))
         if "slots" in state:
             slots[: len(state["slots"])] = state["slots"]  # Keras's optimisers leave out those that they do not use
         self._weights, self._statistics = tf.Variable(state["weights"]), tf.constant(state["statistics"])
         self._slots = [tf.Variable(slot) for slot in slots]
-        return len(state["weights"]) + len(state["statistics"])
 
     def _state(self) -> Arrays:
         slots = np.stack([slot.numpy() for slot in self._slots])
@@ -63,7 +63,7 @@ class HandTunedTraining(BuiltinTraining):
 
     def _train(self, epoch: Epoch) -> list[float]:
         config, shared = self._config, self._shared
-        step = training_step(self._network, shared.bfloat16, bool(config["l1"] or config["l2"]))
+        step = training_step(self._network, shared.bfloat16, is_penalised(config))
         rates = tf.constant([config["dropout"], config["l1"], config["l2"]], tf.float32)
         totals, class_weights = tf.zeros(2, tf.float64), tf.constant(self._class_weights)
         self._means = []  # freed before the new ones are made
